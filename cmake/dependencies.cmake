@@ -1,0 +1,7 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
+add_library(pthreadpool::pthreadpool SHARED IMPORTED)
+set_target_properties(pthreadpool::pthreadpool PROPERTIES IMPORTED_LOCATION ${PTHREADPOOL_LIBRARY})
+find_path(ROOST_CUDA_INCLUDE_DIRS cuda.h PATHS /usr/local/cuda/include REQUIRED)

@@ -1,0 +1,13 @@
+# Writes the .cuh files of a folder into `kernel_sources.inc` as {name, text} pairs, for NVRTC to include.
+function(roost_embed_kernels target folder)
+  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.cuh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  set(entries "")
+  foreach(header IN LISTS headers)
+    cmake_path(GET header FILENAME name)
+    file(READ ${header} text)
+    string(APPEND entries "{\"${name}\", R\"roost_kernel(${text})roost_kernel\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT generated/kernel_sources.inc CONTENT "@entries@" @ONLY)
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+endfunction()

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "roost/graph.h"
+#include "roost/options.h"
+#include "roost/report.h"
+#include "roost/tensor.h"
+
+namespace roost {
+
+struct TensorInfo {
+  std::string name;
+  DType dtype;
+  Shape shape;
+  Device device;
+};
+
+/// Gives the memory for output `index`, with the dtype in Engine::outputs, any strides, on any device.
+using OutputProvider = std::function<Tensor(size_t index, const Extents& shape)>;
+
+/// A compiled model. Copies share one engine, which any number of threads may call at once.
+class Engine {
+ public:
+  struct State;
+  explicit Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  const Device& device() const;
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  const std::vector<TensorInfo>& weights() const;
+  const Report& report() const;
+
+  /// Runs on `inputs`, in the order of `inputs()`, with any strides and on any device.
+  ///
+  /// With a stream of the engine's device the call is queued there, and memory on that device must stay
+  /// valid until the stream has done it. Without one, or if a tensor is on another device, the call waits.
+  void run(std::span<const Tensor> inputs, const OutputProvider& provide_output,
+           std::optional<Stream> stream = std::nullopt) const;
+  /// The same by name. Outputs that are not supplied are allocated. Returns all of them.
+  TensorMap run(const TensorMap& inputs, TensorMap outputs = {},
+                std::optional<Stream> stream = std::nullopt) const;
+
+  /// Waits for this thread's calls and throws any fault that they met on the device.
+  void synchronize() const;
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+/// `weights` has a tensor for each Weight node, with any strides, on any device, ready to be read.
+/// The engine keeps no reference to them.
+Engine compile(const Graph& graph, const TensorMap& weights, const CompileOptions& options = {});
+
+}  // namespace roost

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "roost/graph_builder.h"
+
+namespace roost {
+
+/// Spells out a Norm, Softmax, Attention or unpacked MatMul node in simpler ones. This is the definition
+/// of those operators, and what runs where a back end has no kernel for them. Attention leaves MatMul nodes.
+Value decompose(GraphBuilder& builder, const Operator& op, const std::vector<Value>& inputs);
+
+}  // namespace roost
