@@ -1,0 +1,99 @@
+#include "passes/precision.h"
+
+#include <ranges>
+
+#include "ir/operator_table.h"
+#include "ir/rewrite.h"
+
+namespace roost {
+namespace {
+
+bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
+
+DType widened(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+
+Operator in_float32(const Node& node, bool tf32) {
+  Operator op = node.op;
+  if (auto* constant = std::get_if<op::Constant>(&op)) constant->dtype = widened(constant->dtype);
+  if (auto* map = std::get_if<op::Map>(&op)) map->result = widened(map->result);
+  const bool allows_tf32 = tf32 && !node.inputs.empty() && widened(node.inputs[0]->dtype()) == DType::Float32;
+  if (auto* product = std::get_if<op::MatMul>(&op)) {
+    product->result = widened(product->result);
+    product->tf32 = allows_tf32;
+  }
+  if (auto* attention = std::get_if<op::Attention>(&op)) attention->tf32 = allows_tf32;
+  return op;
+}
+
+Graph compute_in_float32(const Graph& graph, bool tf32) {
+  // Nodes read each other's wide results. The casts back to the model's types survive only at the outputs.
+  std::vector<Value> wide(graph.nodes.size());
+  return rewrite(graph, [&](GraphBuilder& builder, const Node& node, const std::vector<Value>&) {
+    std::vector<Value> inputs = node.inputs;
+    for (Value& input : inputs) input = wide[input->id];
+    const Value result = builder.add(in_float32(node, tf32), inputs);
+    wide[node.id] = builder.cast(result, widened(node.dtype()));
+    return builder.cast(result, node.dtype());
+  });
+}
+
+/// How many of the node's first operands are multiplied in the narrow type.
+size_t narrow_operand_count(const Node& node) {
+  if (node.inputs.empty() || widened(node.inputs[0]->dtype()) != DType::Float32) return 0;
+  if (node.is<op::MatMul>()) return 2;
+  return node.is<op::Attention>() ? 3 : 0;
+}
+
+/// Where a node's result ends up.
+struct Destination {
+  bool product = false;  ///< Through views
+  bool mask = false;     ///< Through any node that is not a product
+};
+
+std::vector<Destination> find_destinations(const Graph& graph) {
+  std::vector<Destination> destinations(graph.nodes.size());
+  for (const auto& node : std::views::reverse(graph.nodes)) {
+    const Destination own = destinations[node->id];
+    const size_t multiplied = narrow_operand_count(*node);
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      Destination& operand = destinations[node->inputs[i]->id];
+      operand.product |= i < multiplied || (own.product && is_view(*node));
+      operand.mask |= node->is<op::Attention>() ? i == 3 : own.mask && multiplied == 0;
+    }
+  }
+  return destinations;
+}
+
+/// Whether all readers share one narrow copy of the node's result.
+bool is_held_narrow(const Node& node, Destination destination) {
+  if (node.dtype() != DType::Float32) return false;
+  if (node.is<op::Norm>()) return destination.product;
+  // A mask's large values would overflow.
+  return node.is<op::Weight>() && node.rank() >= 2 && !destination.mask;
+}
+
+Graph multiply_in(const Graph& graph, DType narrow) {
+  const std::vector<Destination> destinations = find_destinations(graph);
+  return rewrite(graph, [&](GraphBuilder& builder, const Node& node, std::vector<Value> inputs) {
+    for (size_t i = 0; i < narrow_operand_count(node); ++i) inputs[i] = builder.cast(inputs[i], narrow);
+    Value result = builder.add(node.op, inputs);
+    if (is_held_narrow(node, destinations[node.id])) result = builder.cast(result, narrow);
+    return builder.cast(result, node.dtype());
+  });
+}
+
+}  // namespace
+
+Graph apply_precision(const Graph& graph, Precision precision) {
+  switch (precision) {
+    case Precision::Float32: return compute_in_float32(graph, false);
+    case Precision::TensorFloat32: return compute_in_float32(graph, true);
+    case Precision::Float16: return multiply_in(graph, DType::Float16);
+    case Precision::BFloat16: return multiply_in(graph, DType::BFloat16);
+    case Precision::Model: break;
+  }
+  return rewrite(graph,
+                 [](GraphBuilder&, const Node&, const std::vector<Value>&) -> Value { return nullptr; });
+}
+
+}  // namespace roost
