@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+#include "backends/cpu/interpreter.h"
+#include "backends/cpu/operand.h"
+
+namespace roost::cpu {
+namespace {
+
+// A block of `a` this large stays in the second-level cache, beside its sums, while panels stream past.
+constexpr int64_t most_rows = 144;
+constexpr int64_t most_depth = 384;
+constexpr int64_t most_columns = 128;
+
+/// The size of the fewest nearly equal parts of `total` that are no larger than `limit`.
+int64_t even_part(int64_t total, int64_t limit) {
+  return total == 0 ? 1 : divide_up(total, divide_up(total, limit));
+}
+
+template <class T>
+struct CompiledProduct {
+  CompiledProduct(const ProductKernel& source, const std::vector<Argument>& kernel_arguments, DType sums)
+      : kernel(source),
+        arguments(kernel_arguments),
+        epilogue(make_program(kernel.extents, kernel.epilogue, arguments, sums)),
+        reader(arguments[kernel.a.argument].dtype, sums),
+        bias_reader(kernel.bias ? arguments[kernel.bias->argument].dtype : sums, sums) {}
+
+  ProductKernel kernel;
+  std::vector<Argument> arguments;
+  Program epilogue;
+  BlockReader reader;
+  BlockReader bias_reader;
+  ProductRoutine<T> routine = product_routine<T>();
+};
+
+/// A task is one panel's width of one block of rows of one matrix.
+template <class T>
+class ProductStep : public Step {
+ public:
+  ProductStep(const CompiledProduct<T>& compiled, std::span<const int64_t> symbols)
+      : routine_(compiled.routine),
+        width_(routine_.panel_width),
+        packing_(compiled.kernel.attributes.panels),
+        epilogue_(compiled.epilogue, symbols),
+        a_(compiled.kernel.a, compiled.arguments[compiled.kernel.a.argument], compiled.reader, symbols),
+        b_(compiled.kernel.b, compiled.arguments[compiled.kernel.b.argument], compiled.reader, symbols),
+        leading_(epilogue_.extents.begin(), epilogue_.extents.end() - 2),
+        rows_(epilogue_.extents[leading_.size()]),
+        columns_(epilogue_.extents.back()),
+        depth_(a_.shape.back()),
+        panels_(divide_up(columns_, width_)),
+        block_rows_(even_part(rows_, most_rows)),
+        block_depth_(even_part(depth_, most_depth * 16 / std::clamp<int64_t>(width_, 16, 32))),
+        row_blocks_(divide_up(rows_, block_rows_)) {
+    if (const auto& bias = compiled.kernel.bias) {
+      bias_.emplace(*bias, compiled.arguments[bias->argument], compiled.bias_reader, symbols);
+    }
+    epilogue_.place(layout_, std::min(block_rows_, tile_elements), tile_elements);
+    sums_at_ = layout_.reserve((block_rows_ * most_columns + lane_group) * sizeof(T));
+    bias_at_ = layout_.reserve(most_columns * sizeof(T));
+    a_at_ = layout_.reserve(a_.is_ready(a_steps()) ? 0 : block_rows_ * block_depth_ * sizeof(T));
+    b_at_ = layout_.reserve(block_depth_ * width_ * sizeof(T));
+  }
+
+  Demand demand() const override {
+    int64_t matrices = 1;
+    for (int64_t extent : leading_) matrices *= extent;
+    // Reading `b` from memory costs about as much as multiplying it by 16 rows.
+    const auto sums = static_cast<double>(matrices * (rows_ + 16) * panels_ * width_);
+    return {.tasks = matrices * row_blocks_ * panels_,
+            .batch = std::max(most_columns / width_, row_blocks_ * matrices / 256),
+            .cycles = sums * static_cast<double>(depth_ + 8) / 16,
+            .scratch_bytes = layout_.bytes()};
+  }
+
+  void run(void* const* buffers, std::byte* scratch, int64_t first, int64_t last) const override {
+    Interpreter interpreter(epilogue_, buffers, scratch);
+    while (first < last) {
+      const int64_t panel = first % panels_;
+      const int64_t count = std::min({last - first, panels_ - panel, most_columns / width_});
+      const int64_t matrix = first / panels_ / row_blocks_;
+      const int64_t row = first / panels_ % row_blocks_ * block_rows_;
+      const Tile block{row, std::min(block_rows_, rows_ - row), panel * width_,
+                       std::min(count * width_, columns_ - panel * width_)};
+      const Rows<T> sums{part_at<T>(scratch, sums_at_), count * width_};
+      multiply(buffers, scratch, matrix, block, sums);
+
+      const int64_t tile_rows = std::bit_floor(static_cast<uint64_t>(tile_elements / block.columns));
+      for (int64_t done = 0; done < block.rows; done += tile_rows) {
+        const Tile tile{matrix * rows_ + row + done, std::min(tile_rows, block.rows - done),
+                        block.first_column, block.columns};
+        interpreter.run(epilogue_.program.whole_rows, tile, {sums.data + done * sums.pitch, sums.pitch});
+      }
+      first += count;
+    }
+  }
+
+ private:
+  static Strides last_two(const Extents& strides) { return {strides[strides.size() - 2], strides.back()}; }
+  Strides a_steps() const { return last_two(a_.strides); }
+
+  int64_t matrix_offset(const Operand<T>& operand, int64_t matrix) const {
+    int64_t offset = 0;
+    for (size_t axis = leading_.size(); axis-- > 0; matrix /= leading_[axis]) {
+      offset += matrix % leading_[axis] * operand.strides[axis];
+    }
+    return offset;
+  }
+
+  void multiply(void* const* buffers, std::byte* scratch, int64_t matrix, const Tile& block,
+                Rows<T> sums) const {
+    const T* bias = nullptr;
+    if (bias_) {
+      const int64_t stride = bias_->strides.back();
+      const Rows<T> spare{part_at<T>(scratch, bias_at_), sums.pitch};
+      bias =
+          bias_->block(buffers, block.first_column * stride, {0, stride}, 1, block.columns, spare, sums.pitch)
+              .data;
+    }
+    const int64_t a_offset = matrix_offset(a_, matrix) + block.first_row * a_steps().row;
+    const int64_t b_offset = packing_ ? 0 : matrix_offset(b_, matrix);
+    // With no depth there is still one round, which writes the bias or zeros.
+    for (int64_t k = 0; k == 0 || k < depth_; k += block_depth_) {
+      PanelProduct<T> product{
+          .rows = block.rows, .depth = std::min(block_depth_, depth_ - k), .a = {}, .b = {}, .c = {}};
+      product.a = a_.block(buffers, a_offset + k * a_steps().column, a_steps(), block.rows, product.depth,
+                           {part_at<T>(scratch, a_at_), block_depth_}, product.depth);
+      for (int64_t done = 0; done < block.columns; done += width_) {
+        const int64_t column = block.first_column + done;
+        product.b = panel(buffers, b_offset, k, product.depth, column, part_at<T>(scratch, b_at_));
+        product.c = {sums.data + done, sums.pitch};
+        if (k > 0) {
+          product.start = {product.c.data, sums.pitch};
+        } else if (bias != nullptr) {
+          product.start = {bias + done, 0};
+        }
+        if (packing_)
+          product.upcoming = static_cast<const T*>(b_.address(buffers, upcoming(block, k, column)));
+        routine_.multiply(product);
+      }
+    }
+  }
+
+  int64_t packed_offset(int64_t k, int64_t column) const {
+    return (column / packing_->width * depth_ + k) * packing_->width + column % packing_->width;
+  }
+
+  /// The offset of the part of a packed `b` that is most likely to be read after the one at (k, column).
+  int64_t upcoming(const Tile& block, int64_t k, int64_t column) const {
+    const int64_t next = column + width_;
+    if (next < block.first_column + block.columns) return packed_offset(k, next);
+    if (k + block_depth_ < depth_) return packed_offset(k + block_depth_, block.first_column);
+    return packed_offset(0, next < columns_ ? next : 0);
+  }
+
+  /// `depth` rows of `b` from (k, column) on, one panel wide.
+  Rows<const T> panel(void* const* buffers, int64_t offset, int64_t k, int64_t depth, int64_t column,
+                      T* spare) const {
+    const int64_t columns = std::min(width_, columns_ - column);
+    if (!packing_) {
+      // Rows that are far apart would evict each other, so they are copied unless they are read only once.
+      const Strides steps = last_two(b_.strides);
+      offset += k * steps.row + column * steps.column;
+      if (rows_ <= 6) return b_.block(buffers, offset, steps, depth, columns, {spare, width_}, width_);
+      b_.copy({spare, width_}, width_, b_.address(buffers, offset), steps, depth, columns);
+    } else if (packing_->width == width_) {
+      return b_.block(buffers, packed_offset(k, column), {width_, 1}, depth, width_, {spare, width_}, width_);
+    } else {
+      for (int64_t done = 0, count = 0; done < columns; done += count) {
+        count = std::min(columns - done, packing_->width - (column + done) % packing_->width);
+        b_.copy({spare + done, width_}, width_ - done, b_.address(buffers, packed_offset(k, column + done)),
+                {packing_->width, 1}, depth, count);
+      }
+    }
+    return {spare, width_};
+  }
+
+  ProductRoutine<T> routine_;
+  int64_t width_;
+  std::optional<op::Panels> packing_;
+  BoundProgram epilogue_;
+  Operand<T> a_;
+  Operand<T> b_;
+  std::optional<Operand<T>> bias_;
+  Extents leading_;
+  int64_t rows_;
+  int64_t columns_;
+  int64_t depth_;
+  int64_t panels_;
+  int64_t block_rows_;
+  int64_t block_depth_;
+  int64_t row_blocks_;
+  ScratchLayout layout_;
+  int64_t sums_at_ = 0;
+  int64_t bias_at_ = 0;
+  int64_t a_at_ = 0;
+  int64_t b_at_ = 0;
+};
+
+template <class T>
+StepMaker compile_product(const ProductKernel& kernel, const std::vector<Argument>& arguments, DType sums) {
+  return [compiled = CompiledProduct<T>(kernel, arguments, sums)](auto symbols, int /*threads*/) {
+    return std::make_unique<ProductStep<T>>(compiled, symbols);
+  };
+}
+
+}  // namespace
+
+StepMaker compile_kernel(const ProductKernel& kernel, const std::vector<Argument>& arguments) {
+  const DType sums = arithmetic_type(arguments[kernel.a.argument].dtype);
+  return (sums == DType::Float64 ? compile_product<double> : compile_product<float>)(kernel, arguments, sums);
+}
+
+}  // namespace roost::cpu
