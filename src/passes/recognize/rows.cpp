@@ -94,7 +94,7 @@ Value match_normalized(Simplifier& make, Value numerator, Value spread, DType re
   if (!centered && x != before_widening(squared)) return nullptr;
   const Shape row = {x->size(-1)};
   return apply_as(make, op::Norm{epsilon, centered},
-                  {x, make.full(row, 1.0, result), make.full(row, 0.0, result)}, result);
+                  {x, make.full(row, 1.0, result), make.full(row, -0.0, result)}, result);
 }
 
 }  // namespace
