@@ -1,0 +1,1 @@
+"""Times Roost beside its peers and checks the accuracy of each."""

@@ -1,0 +1,161 @@
+"""Roost and its peers, each made ready to be called on a problem's inputs."""
+
+import functools
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+import transformers
+
+import roost
+
+from .problem import Problem
+from .workload import Settings
+
+
+@dataclass
+class Contender:
+    call: Callable[[], Any]
+    compile_seconds: dict[str, float] = field(default_factory=dict)
+    kernel_count: int | None = None
+
+
+def _timed(action: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return action(), time.perf_counter() - start
+
+
+def _input_range(problem: Problem) -> roost.Input:
+    batch, length = problem.workload.batch, problem.workload.length
+    longest = min(2 * length, problem.model.config.max_position_embeddings)
+    return roost.Input(
+        min_shape=(1, 1),
+        opt_shape=(batch, length),
+        max_shape=(2 * batch, longest),
+        dtype=torch.int64,
+        dims=("batch", "length"),
+    )
+
+
+def _compile_roost(problem: Problem, settings: Settings, cache: str) -> tuple[roost.Engine, float, float]:
+    """Gives the engine, the time taken, and the part of that time outside torch.export."""
+    workload = problem.workload
+    examples: dict[str, Any] = problem.examples
+    if workload.dynamic:
+        examples = dict.fromkeys(examples, _input_range(problem))
+    export, export_seconds = torch.export.export, []
+
+    def timed_export(*args: Any, **kwargs: Any) -> Any:
+        program, seconds = _timed(lambda: export(*args, **kwargs))
+        export_seconds.append(seconds)
+        return program
+
+    with mock.patch.object(torch.export, "export", timed_export):
+        engine, total = _timed(
+            lambda: roost.compile(
+                problem.model_for_roost,
+                kwarg_inputs=examples,
+                device=settings.device,
+                precision=None if workload.half else workload.precision,
+                threads=settings.threads,
+                cache=cache,
+            )
+        )
+    return engine, total, total - sum(export_seconds)
+
+
+def prepare_roost(problem: Problem, settings: Settings) -> Contender:
+    with tempfile.TemporaryDirectory() as cache:
+        engine, total, beyond_export = _compile_roost(problem, settings, cache)
+        seconds = {"total": total, "beyond export": beyond_export}
+        if settings.warm_compile:
+            seconds["warm beyond export"] = _compile_roost(problem, settings, cache)[2]
+    return Contender(functools.partial(engine, **problem.inputs), seconds, engine.report.kernel_count)
+
+
+def _eager(problem: Problem, _: Settings) -> Contender:
+    return Contender(functools.partial(problem.model, **problem.inputs))
+
+
+def _in_cuda_graph(call: Callable[[], Any]) -> Callable[[], Any]:
+    """The peer is spared the copies to and from the graph's fixed buffers that a real caller makes."""
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            call()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        output = call()
+
+    # The graph reads memory that `call` owns, so that has to outlive it.
+    def replay(_owner: object = call) -> Any:
+        graph.replay()
+        return output
+
+    return replay
+
+
+def _eager_in_graph(problem: Problem, settings: Settings) -> Contender:
+    return Contender(_in_cuda_graph(_eager(problem, settings).call))
+
+
+class _Positional(torch.nn.Module):
+    """Tensors in and out, as exporters like them."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor | None = None) -> Any:
+        return self.model(input_ids, attention_mask=attention_mask, return_dict=False)
+
+
+def _compiled_in_graph(problem: Problem, _: Settings, mode: str) -> Contender:
+    compiled = torch.compile(_Positional(problem.model).eval(), mode=mode, dynamic=False)
+    call = functools.partial(compiled, *problem.inputs.values())
+    seconds = _timed(call)[1]
+    return Contender(_in_cuda_graph(call), {"total": seconds})
+
+
+def _exported_onnx(problem: Problem) -> Path:
+    workload = problem.workload
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "roost-bench"
+    name = [workload.family, f"{workload.batch}x{workload.length}", *problem.inputs]
+    folder = cache / "-".join([*name, torch.__version__, transformers.__version__])
+    if not folder.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            staged = Path(scratch, "export")
+            staged.mkdir()
+            model, examples = _Positional(problem.host_model).eval(), tuple(problem.examples.values())
+            torch.onnx.export(model, examples, staged / "model.onnx", dynamo=True, verbose=False)
+            staged.rename(folder)
+    return folder / "model.onnx"
+
+
+def _onnx_runtime(problem: Problem, settings: Settings) -> Contender:
+    import onnxruntime
+
+    path = _exported_onnx(problem)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = settings.threads
+    session, seconds = _timed(lambda: onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]))
+    feeds = {name: tensor.numpy() for name, tensor in problem.inputs.items()}
+    return Contender(functools.partial(session.run, None, feeds), {"from file": seconds})
+
+
+PEERS: dict[str, Callable[[Problem, Settings], Contender]] = {
+    "eager": _eager,
+    "onnxruntime": _onnx_runtime,
+    "graph": _eager_in_graph,
+    "compile": functools.partial(_compiled_in_graph, mode="default"),
+    "autotune": functools.partial(_compiled_in_graph, mode="max-autotune-no-cudagraphs"),
+}

@@ -1,0 +1,84 @@
+"""What to measure. This module does not import PyTorch, so that the parent process starts at once."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Family:
+    """A Transformers model class, and how its configuration differs from the default."""
+
+    model_class: str
+    config: dict[str, Any] = field(default_factory=dict)
+
+
+def _bert(layers: int, width: int, heads: int) -> Family:
+    sizes = {"num_hidden_layers": layers, "hidden_size": width, "num_attention_heads": heads}
+    return Family("BertModel", {**sizes, "intermediate_size": 4 * width})
+
+
+FAMILIES = {
+    "bert": _bert(layers=12, width=768, heads=12),
+    "bert-large": _bert(layers=24, width=1024, heads=16),
+    "minilm": _bert(layers=6, width=384, heads=12),
+    "distilbert": Family("DistilBertModel"),
+    "gpt2": Family("GPT2LMHeadModel", {"use_cache": False}),
+}
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+SWITCHES = {
+    "half": "give Roost a model cast to the precision, in place of a float32 model and precision=",
+    "mask": "pass a padding mask",
+    "dynamic": "compile Roost for a range of batch sizes and lengths",
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    family: str
+    batch: int
+    length: int
+    precision: str
+    half: bool = False
+    mask: bool = False
+    dynamic: bool = False
+
+    @property
+    def name(self) -> str:
+        switches = [switch for switch in SWITCHES if getattr(self, switch)]
+        return ":".join([f"{self.family}-{self.batch}x{self.length}", self.precision, *switches])
+
+
+def parse_workload(text: str, default_options: list[str]) -> Workload:
+    """Reads FAMILY[-BATCHxLENGTH][:OPTION...]. The last precision given wins."""
+    head, *own_options = text.split(":")
+    match = re.fullmatch(r"(.+?)(?:-([1-9]\d*)x([1-9]\d*))?", head)
+    if match is None or match[1] not in FAMILIES:
+        raise ValueError(f"workload {text!r}: expected one of {', '.join(FAMILIES)}, as in bert-1x128")
+    options = [*default_options, *own_options]
+    known = [*PRECISIONS, *SWITCHES]
+    if unknown := [option for option in options if option not in known]:
+        raise ValueError(
+            f"workload {text!r}: expected options among {', '.join(known)}, found {unknown[0]!r}"
+        )
+    precision = [option for option in options if option in PRECISIONS][-1]
+    if "half" in options and precision not in ("fp16", "bf16"):
+        raise ValueError(f"workload {text!r}: a half model needs fp16 or bf16, found {precision}")
+    switches = {switch: switch in options for switch in SWITCHES}
+    return Workload(match[1], int(match[2] or 1), int(match[3] or 128), precision, **switches)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What all the workloads of a run share."""
+
+    device: str
+    peers: tuple[str, ...]
+    threads: int
+    rounds: int
+    warm_compile: bool
+    kernels: bool
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != "cpu"
