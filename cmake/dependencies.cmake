@@ -1,7 +1,34 @@
+# Stops with the command that installs a library, unless `variable` shows that it was found.
+function(roost_require variable library package)
+  if(NOT ${variable})
+    message(FATAL_ERROR "Roost needs ${library}. On Debian or Ubuntu: sudo apt-get install ${package}")
+  endif()
+endfunction()
+
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(hwy REQUIRED)
-find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
+
+find_package(fmt 9 QUIET)
+roost_require(fmt_FOUND "fmt 9 or later" libfmt-dev)
+
+find_package(hwy 1.0 QUIET)
+roost_require(hwy_FOUND "Highway 1.0 or later" libhwy-dev)
+
+find_library(PTHREADPOOL_LIBRARY pthreadpool)
+find_path(PTHREADPOOL_INCLUDE_DIR pthreadpool.h)
+roost_require(PTHREADPOOL_LIBRARY pthreadpool libpthreadpool-dev)
+roost_require(PTHREADPOOL_INCLUDE_DIR pthreadpool libpthreadpool-dev)
 add_library(pthreadpool::pthreadpool SHARED IMPORTED)
-set_target_properties(pthreadpool::pthreadpool PROPERTIES IMPORTED_LOCATION ${PTHREADPOOL_LIBRARY})
-find_path(ROOST_CUDA_INCLUDE_DIRS cuda.h PATHS /usr/local/cuda/include REQUIRED)
+set_target_properties(pthreadpool::pthreadpool PROPERTIES
+  IMPORTED_LOCATION ${PTHREADPOOL_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${PTHREADPOOL_INCLUDE_DIR})
+
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+roost_require(XXHASH_INCLUDE_DIR xxHash libxxhash-dev)
+add_library(xxhash::headers INTERFACE IMPORTED)
+target_include_directories(xxhash::headers INTERFACE ${XXHASH_INCLUDE_DIR})
+
+if(ROOST_TESTS)
+  find_package(GTest CONFIG QUIET)
+  roost_require(GTest_FOUND GoogleTest "libgtest-dev libgmock-dev")
+endif()
+
+include(cmake/cuda_headers.cmake)

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(roost_tests ${test_sources})
 target_include_directories(roost_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)

@@ -1,0 +1,78 @@
+# Every target sets up what it needs, on Debian 12, Ubuntu 24.04 or later. ARGS goes to the program that it runs.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+VENV := .venv
+BIN := $(VENV)/bin
+BUILD := build/dev
+CPP_TESTS := $(BUILD)/tests/cpp/roost_tests
+UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python
+
+BUILD_PACKAGES := ca-certificates ccache cmake g++ libfmt-dev libgmock-dev libgtest-dev libhwy-dev \
+  libpthreadpool-dev libxxhash-dev ninja-build python3-dev python3-venv
+LINT_PACKAGES := clang-format clang-tidy-19
+
+# Folders are listed too, so that removing a file counts as a change.
+PACKAGE_SOURCES := CMakeLists.txt $(shell find cmake include src python -name __pycache__ -prune -o -print)
+CPP_FILES := $(shell find include src python/src tests/cpp -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+.PHONY: setup demo test test-gpu bench lint format system-packages lint-packages cpp-tests
+
+setup: $(VENV)/.roost-installed
+
+demo: setup
+	$(BIN)/python examples/fill_mask.py $(ARGS)
+
+test: cpp-tests
+	$(CPP_TESTS) --gtest_brief=1
+	$(BIN)/python -m pytest $(ARGS)
+
+test-gpu: cpp-tests
+	PYTHON=$(BIN)/python ROOST_TESTS=$(CPP_TESTS) scripts/test_gpu.sh $(ARGS)
+
+bench: setup
+	$(BIN)/python -m bench $(ARGS)
+
+lint: setup lint-packages
+	@echo clang-format
+	@clang-format --dry-run --Werror $(CPP_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	@echo clang-tidy
+	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p $(BUILD) --quiet
+
+format: $(VENV)/.requirements-installed lint-packages
+	@clang-format -i $(CPP_FILES)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+system-packages:
+	@scripts/install_packages.sh $(BUILD_PACKAGES)
+
+lint-packages: system-packages
+	@scripts/install_packages.sh $(LINT_PACKAGES)
+
+$(BIN)/python: | system-packages
+	$(PYTHON) -m venv $(VENV)
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m ensurepip
+	$(BIN)/python -m pip install uv
+
+$(VENV)/.requirements-installed: pyproject.toml | $(BIN)/uv system-packages
+	$(UV_INSTALL) --requirements pyproject.toml --extra test --extra bench --group dev
+	touch $@
+
+$(BUILD)/build.ninja:
+
+# The package and the C++ tests share one build folder, so libroost is compiled once.
+$(VENV)/.roost-installed: $(VENV)/.requirements-installed $(PACKAGE_SOURCES) $(BUILD)/build.ninja
+	$(UV_INSTALL) --no-build-isolation --no-deps --reinstall . \
+	  --config-setting build-dir=$(BUILD) --config-setting cmake.define.ROOST_TESTS=ON
+	touch $@
+
+cpp-tests: setup
+	cmake --build $(BUILD) --target roost_tests
