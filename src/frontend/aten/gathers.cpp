@@ -1,0 +1,134 @@
+#include <algorithm>
+#include <numeric>
+
+#include "core/fail.h"
+#include "frontend/aten/table.h"
+#include "frontend/indexing.h"
+
+namespace roost::aten {
+namespace {
+
+using namespace frontend;  // NOLINT(google-build-using-namespace)
+
+bool is_mask(Value index) { return index->dtype() == DType::Bool || index->dtype() == DType::UInt8; }
+
+Value at_least_vector(GraphBuilder& builder, Value x) { return x->rank() == 0 ? builder.reshape(x, {1}) : x; }
+
+Value embedding(Call& call) {
+  call.ignore({"padding_idx", "scale_grad_by_freq", "sparse"});
+  return call.builder.gather(call.tensor("weight"), {call.tensor("indices")});
+}
+
+Value gather(Call& call) {
+  call.ignore({"sparse_grad"});
+  const Value x = at_least_vector(call.builder, call.self());
+  const Value picked = take_along(call.builder, x, call.axis("dim", x->rank()), at_least_vector(call.builder, call.tensor("index")));
+  return call.builder.reshape(picked, call.tensor("index")->shape());
+}
+
+Value index_select(Call& call) {
+  const Value x = at_least_vector(call.builder, call.self());
+  const Value picked = take(call.builder, x, call.axis("dim", x->rank()), at_least_vector(call.builder, call.tensor("index")));
+  return call.self()->rank() == 0 ? call.builder.reshape(picked, {}) : picked;
+}
+
+Value take_flat(Call& call) {
+  const Value flat = merge_axes(call.builder, call.self(), 0, call.self()->rank());
+  return call.builder.gather(flat, {from_front(call.builder, call.tensor("index"), flat->size(0))});
+}
+
+Value index(Call& call) {
+  const Value x = call.self();
+  const std::vector<Item> entries = call.list("indices");
+  std::vector<int> order;
+  std::vector<Value> indices;
+  for (int axis = 0; axis < std::ssize(entries); ++axis) {
+    const Value* positions = entries[axis].as<Value>();
+    if (!positions) continue;
+    if (is_mask(*positions)) fail<UnsupportedError>("with a mask, its size depends on the values in a tensor");
+    order.push_back(axis);
+    indices.push_back(from_front(call.builder, *positions, x->size(axis)));
+  }
+  if (indices.empty()) return x;
+  const bool adjacent = order.back() - order.front() + 1 == std::ssize(order);
+  const int leading = adjacent ? order.front() : 0;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    if (std::ranges::count(order, axis) == 0) order.push_back(axis);
+  }
+  const Value picked = call.builder.gather(call.builder.transpose(x, order), indices);
+
+  // The axes of adjacent indices take their place, and those of scattered ones stay in front.
+  const int index_rank = picked->rank() - (x->rank() - static_cast<int>(indices.size()));
+  order.resize(picked->rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin(), order.begin() + index_rank, order.begin() + index_rank + leading);
+  return call.builder.transpose(picked, order);
+}
+
+/// `x[mask] = value`, which needs no scatter.
+Value index_put(Call& call) {
+  const Term x(call.builder, call.self());
+  const std::vector<Item> entries = call.list("indices");
+  const auto is_whole_axis = [](const Item& entry) { return !entry.as<Value>(); };
+  const auto entry = std::ranges::find_if_not(entries, is_whole_axis);
+  const Term value = call.operand("values", x->dtype());
+  if (entry == entries.end() || !std::all_of(entry + 1, entries.end(), is_whole_axis) ||
+      !is_mask(*entry->as<Value>()) || element_count(value->shape()) != 1) {
+    fail<UnsupportedError>("except to put one value under one mask");
+  }
+  Term mask = call.operand(*entry, DType::Bool);
+  while (mask->rank() < x->rank() - (entry - entries.begin())) mask = x.with(unsqueeze(call.builder, mask, -1));
+  const Term single = x.with(call.builder.reshape(value, {}));
+  return where(mask, call.flag("accumulate") ? x + single : single, x);
+}
+
+Value diagonal(Call& call) {
+  GraphBuilder& builder = call.builder;
+  const int64_t offset = call.integer("offset", 0);
+  const int rows = call.axis("dim1", call.self()->rank(), 0);
+  const int columns = call.axis("dim2", call.self()->rank(), 1);
+  const Value x = move_axis(builder, move_axis(builder, call.self(), rows, 0), columns + (columns < rows ? 1 : 0), 1);
+  const Size first_row = std::max<int64_t>(-offset, 0);
+  const Size first_column = std::max<int64_t>(offset, 0);
+  const Size length = max(0, min(x->size(0) - first_row, x->size(1) - first_column));
+  const Value picked = builder.gather(x, {progression(builder, length, first_row), progression(builder, length, first_column)});
+  return move_axis(builder, picked, 0, -1);
+}
+
+Value unfold(Call& call) {
+  const Value x = call.self();
+  const int axis = call.axis("dimension", x->rank());
+  const Size width = call.size("size");
+  const Size step = call.size("step");
+  call.require(at_most(width, x->size(axis)));
+  const Value windows = call.builder.add(op::Iota{{floor_div(x->size(axis) - width, step) + 1, width}, 0, {step, 1}});
+  return move_axis(call.builder, take(call.builder, x, axis, windows), axis + 1, -1);
+}
+
+Value one_hot(Call& call) {
+  const Size count = call.size("num_classes", -1);
+  if (count == -1) fail<UnsupportedError>("without num_classes, its size depends on the values in a tensor");
+  const Term classes(call.builder, progression(call.builder, count));
+  // Looking a class up makes one outside the range a fault, as it is in PyTorch.
+  const Value checked = call.builder.gather(classes, {call.self()});
+  return (classes.with(unsqueeze(call.builder, checked, -1)) == classes).to(DType::Int64);
+}
+
+constexpr Lowering table[] = {
+    {"aten._unsafe_index", index},
+    {"aten.diagonal", diagonal},
+    {"aten.embedding", embedding},
+    {"aten.gather", gather},
+    {"aten.index", index},
+    {"aten.index_put", index_put},
+    {"aten.index_select", index_select},
+    {"aten.one_hot", one_hot},
+    {"aten.take", take_flat},
+    {"aten.unfold", unfold},
+};
+
+}  // namespace
+
+std::span<const Lowering> gather_lowerings() { return table; }
+
+}  // namespace roost::aten

@@ -1,0 +1,46 @@
+#include "frontend/aten/table.h"
+
+#include <map>
+#include <string>
+
+namespace roost::aten {
+namespace {
+
+constexpr std::string_view in_place_special = "aten.__i";
+
+std::map<std::string_view, const Lowering*> whole_table() {
+  std::map<std::string_view, const Lowering*> table;
+  for (const auto family : {activation_lowerings, binary_lowerings, factory_lowerings, gather_lowerings,
+                            norm_lowerings, number_lowerings, product_lowerings, reduction_lowerings,
+                            slice_lowerings, unary_lowerings, view_lowerings}) {
+    for (const Lowering& lowering : family()) table.emplace(lowering.name(), &lowering);
+  }
+  return table;
+}
+
+std::string twin(std::string_view name) {
+  if (name.starts_with(in_place_special)) return "aten.__" + std::string(name.substr(in_place_special.size()));
+  if (is_in_place(name)) name.remove_suffix(1);
+  if (name.ends_with("_copy")) name.remove_suffix(std::string_view("_copy").size());
+  return std::string(name);
+}
+
+}  // namespace
+
+std::string_view operator_name(std::string_view target) {
+  return target.substr(0, target.find('.', target.find('.') + 1));
+}
+
+bool is_in_place(std::string_view name) {
+  return name.starts_with(in_place_special) || (name.starts_with("aten.") && name.ends_with('_') && !name.ends_with("__"));
+}
+
+const Lowering* find_lowering(std::string_view name) {
+  static const auto table = whole_table();
+  auto found = table.find(name);
+  // This one is no view: it scatters.
+  if (found == table.end() && !name.starts_with("aten.index_copy")) found = table.find(twin(name));
+  return found == table.end() ? nullptr : found->second;
+}
+
+}  // namespace roost::aten

@@ -1,0 +1,207 @@
+#include "frontend/aten/translator.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "core/overloaded.h"
+#include "frontend/aten/promotion.h"
+#include "frontend/aten/table.h"
+
+namespace roost::aten {
+namespace {
+
+bool any_reference(const Argument& argument, const std::function<bool(const std::string&)>& predicate) {
+  if (const auto* reference = std::get_if<Reference>(&argument.held)) return predicate(reference->name);
+  const auto* list = std::get_if<std::vector<Argument>>(&argument.held);
+  return list && std::ranges::any_of(*list, [&](const Argument& part) { return any_reference(part, predicate); });
+}
+
+bool any_reference(const Operation& operation, const std::function<bool(const std::string&)>& predicate) {
+  return std::ranges::any_of(operation.arguments, [&](const auto& entry) { return any_reference(entry.second, predicate); });
+}
+
+Value on_device(GraphBuilder& builder, Value value, const Device& device) {
+  return value->type.device == device ? value : builder.transfer(value, device);
+}
+
+}  // namespace
+
+Workspace::Workspace(const Ranges& ranges) {
+  for (const auto& [label, range] : ranges) {
+    sizes[label] = range.min == range.max ? Size(range.min) : builder.symbol(label, range);
+  }
+}
+
+Translator::Translator(Workspace& workspace, const Program& program)
+    : workspace_(workspace), builder_(workspace.builder), program_(program) {
+  for (const auto& [name, symbol] : program.symbols) symbols_[name] = workspace.sizes.at(symbol.label);
+}
+
+std::vector<Truth> Translator::guards() const {
+  std::vector<Truth> guards;
+  for (const std::string& text : program_.guards) guards.push_back(parse_condition(text, symbols_));
+  std::erase_if(guards, [](const Truth& guard) { return guard.is_proven(); });
+  return guards;
+}
+
+std::vector<Value> Translator::translate() {
+  for (const Source& source : program_.sources) {
+    bindings_[source.name] = {&source, {}, !source.tensor.on_host};
+    if (source.kind == Source::Kind::Input) make_source(source, Device::target());
+  }
+  for (const Operation& operation : program_.operations) {
+    const std::string_view name = operator_name(operation.target);
+    try {
+      if (!find_lowering(name)) {
+        refuse(std::string(name));
+      } else if (can_resolve(operation)) {
+        translate(operation);
+      }
+    } catch (const UnsupportedError& error) {
+      refuse(fmt::format("{} ({})", name, error.what()));
+    } catch (const FormatError& error) {
+      fail<FormatError>("{}: {}", operation.target, error.what());
+    }
+  }
+  for (const Sink& sink : program_.sinks) {
+    if (sink.updates && !workspace_.sources.contains({Source::Kind::Input, *sink.updates})) {
+      refuse(fmt::format("a write to the model's own tensor '{}' (an engine keeps no state between calls)", *sink.updates));
+    }
+  }
+  if (!refusals_.empty()) {
+    std::string list;
+    for (const std::string& refusal : refusals_) list += "\n  " + refusal;
+    fail<UnsupportedError>("the model needs what Roost does not support:{}", list);
+  }
+  std::vector<Value> values;
+  values.reserve(program_.sinks.size());
+  for (const Sink& sink : program_.sinks) values.push_back(sink_value(sink));
+  return values;
+}
+
+Shape Translator::shape_of(const TracedTensor& tensor) const {
+  Shape shape;
+  for (const std::string& size : tensor.shape) shape.push_back(parse_size(size, symbols_));
+  return shape;
+}
+
+Value Translator::make_source(const Source& source, const Device& device) {
+  builder_.set_device(device);
+  if (source.kind == Source::Kind::Literal) {
+    const Tensor& data = source.data;
+    return data.shape().empty() ? builder_.constant(data.at(0), data.dtype()) : builder_.literal(data);
+  }
+  const DType dtype = parse_dtype(source.tensor.dtype);
+  const Shape shape = shape_of(source.tensor);
+  Value& value = workspace_.sources[{source.kind, source.label}];
+  if (!value) {
+    value = source.kind == Source::Kind::Input ? builder_.input(source.label, dtype, shape)
+                                               : builder_.weight(source.label, dtype, shape);
+  }
+  if (value->shape() != shape) {
+    fail<FormatError>("'{}' has the shape {} in one trace and {} in another", source.label, to_string(value->shape()), to_string(shape));
+  }
+  return value;
+}
+
+Item Translator::resolve(const Argument& argument, const Device& device) {
+  const auto look_up = [&](const Reference& reference) {
+    const auto found = bindings_.find(reference.name);
+    if (found == bindings_.end()) fail<FormatError>("'{}' is read but never defined", reference.name);
+    Binding& binding = found->second;
+    if (binding.source && !binding.item.as<Value>()) binding.item = {make_source(*binding.source, device)};
+    if (binding.item.as<std::monostate>()) {
+      fail<UnsupportedError>("'{}' is read, but only a backward pass is expected to need it", reference.name);
+    }
+    if (const auto* tensor = binding.item.as<Value>()) return Item{on_device(builder_, *tensor, device)};
+    if (const auto* number = binding.item.as<Number>()) {
+      return Item{Number{on_device(builder_, number->value, device), number->ratio}};
+    }
+    return binding.item;
+  };
+  const auto each = [&](const std::vector<Argument>& list) {
+    std::vector<Item> items;
+    items.reserve(list.size());
+    for (const Argument& part : list) items.push_back(resolve(part, device));
+    return Item{items};
+  };
+  return std::visit(Overloaded{look_up, each, [](int64_t integer) { return Item{Size(integer)}; },
+                               [](const auto& plain) { return Item{plain}; }},
+                    argument.held);
+}
+
+/// A trace on the CPU says nothing about placement. Only what the model moved off its accelerator, and what
+/// it computed from that, stays on the host.
+Device Translator::device_for(const Operation& operation) const {
+  const bool traced_on_host = std::ranges::any_of(
+      operation.results, [](const Result& result) { return result.tensor && result.tensor->on_host; });
+  const bool left_accelerator = traced_on_host && any_reference(operation, [&](const std::string& name) {
+    const Binding& binding = bindings_.at(name);
+    const Value* tensor = binding.item.as<Value>();
+    return binding.traced_on_accelerator || (tensor && (*tensor)->type.device.is_host());
+  });
+  return left_accelerator ? Device() : Device::target();
+}
+
+/// After a refusal the walk goes on, to find the others, past whatever needs the missing result.
+bool Translator::can_resolve(const Operation& operation) const {
+  return !any_reference(operation, [&](const std::string& name) {
+    if (refusals_.empty() && !bindings_.contains(name)) fail<FormatError>("'{}' is read but never defined", name);
+    return !bindings_.contains(name);
+  });
+}
+
+void Translator::translate(const Operation& operation) {
+  const std::string_view name = operator_name(operation.target);
+  const Device device = device_for(operation);
+  builder_.set_source(std::string(name));
+  std::map<std::string, Item, std::less<>> arguments;
+  for (const auto& [key, argument] : operation.arguments) arguments[key] = resolve(argument, device);
+  builder_.set_device(device);
+
+  Call call(builder_, operation, std::move(arguments));
+  Item item = (*find_lowering(name))(call);
+  if (is_in_place(name) && item.as<Value>()) item = {builder_.cast(*item.as<Value>(), call.result_dtype())};
+  call.check_all_read();
+
+  if (item.as<std::monostate>()) return;
+  const std::vector<Item> items = item.as<std::vector<Item>>() ? *item.as<std::vector<Item>>() : std::vector{item};
+  if (items.size() != operation.results.size()) {
+    fail<FormatError>("it gives {} results, but {} were recorded", items.size(), operation.results.size());
+  }
+  for (size_t i = 0; i < items.size(); ++i) bind(operation.results[i], items[i]);
+}
+
+void Translator::bind(const Result& result, Item item) {
+  if (const Value* tensor = item.as<Value>(); tensor && result.tensor) {
+    const Type& type = (*tensor)->type;
+    const Shape recorded = shape_of(*result.tensor);
+    if (type.dtype != parse_dtype(result.tensor->dtype) || type.shape.size() != recorded.size()) {
+      fail<FormatError>("it gives {}, but {}{} was recorded", to_string(type), result.tensor->dtype, to_string(recorded));
+    }
+    for (size_t axis = 0; axis < recorded.size(); ++axis) {
+      if (type.shape[axis] == recorded[axis]) continue;
+      const Truth agreement = equal(type.shape[axis], recorded[axis]);
+      const auto is_same = [&](const Truth& known) { return known.value == agreement.value; };
+      if (std::ranges::none_of(shape_agreements_, is_same)) shape_agreements_.push_back(agreement);
+    }
+  }
+  bindings_[result.name] = {nullptr, std::move(item), result.tensor && !result.tensor->on_host};
+}
+
+Value Translator::sink_value(const Sink& sink) {
+  const auto found = bindings_.find(sink.value.name);
+  const Value* tensor = found == bindings_.end() ? nullptr : found->second.item.as<Value>();
+  if (tensor && !sink.updates) return *tensor;
+  builder_.set_device(Device::target());
+  const Item item = resolve({sink.value}, Device::target());
+  if (item.as<Value>()) return *item.as<Value>();
+  const DType dtype = promote({&item, 1});
+  return Call(builder_, {}, {}).operand(item, is_float(dtype) ? DType::Float64 : dtype);
+}
+
+void Translator::refuse(std::string reason) {
+  if (std::ranges::count(refusals_, reason) == 0) refusals_.push_back(std::move(reason));
+}
+
+}  // namespace roost::aten

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "frontend/aten/call.h"
+#include "frontend/aten/lower.h"
+#include "frontend/aten/sympy.h"
+
+namespace roost::aten {
+
+/// A builder with the symbols, inputs and weights that the programs lowered into it share, by label.
+struct Workspace {
+  explicit Workspace(const Ranges& ranges);
+
+  GraphBuilder builder;
+  SymbolSizes sizes;
+  std::map<std::pair<Source::Kind, std::string>, Value> sources;
+};
+
+/// Walks one program and applies the table to each operation.
+class Translator {
+ public:
+  Translator(Workspace& workspace, const Program& program);
+
+  /// The value of each sink.
+  std::vector<Value> translate();
+
+  /// What the trace assumed and the ranges do not prove: its guards, and that the lowered operations
+  /// have the shapes that it recorded.
+  std::vector<Truth> guards() const;
+  const std::vector<Truth>& shape_agreements() const { return shape_agreements_; }
+
+ private:
+  struct Binding {
+    /// A source is made when it is first read, on its reader's device.
+    const Source* source = nullptr;
+    Item item;
+    bool traced_on_accelerator = false;
+  };
+
+  Shape shape_of(const TracedTensor& tensor) const;
+  Value make_source(const Source& source, const Device& device);
+  Item resolve(const Argument& argument, const Device& device);
+  Device device_for(const Operation& operation) const;
+  bool can_resolve(const Operation& operation) const;
+  void translate(const Operation& operation);
+  void bind(const Result& result, Item item);
+  Value sink_value(const Sink& sink);
+  void refuse(std::string reason);
+
+  Workspace& workspace_;
+  GraphBuilder& builder_;
+  const Program& program_;
+  SymbolSizes symbols_;
+  std::unordered_map<std::string, Binding> bindings_;
+  std::vector<Truth> shape_agreements_;
+  std::vector<std::string> refusals_;
+};
+
+}  // namespace roost::aten

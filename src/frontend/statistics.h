@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "roost/graph_builder.h"
+
+/// Reductions and normalisations that model formats share. Axes are not negative, and stay with size 1.
+namespace roost::frontend {
+
+/// Like GraphBuilder's, but an empty list of axes reduces nothing.
+Value reduce(GraphBuilder& builder, ReduceOp op, Value x, const std::vector<int>& axes);
+Value mean(GraphBuilder& builder, Value x, const std::vector<int>& axes);
+
+/// The first position of the Min or Max along `axis`. NaN wins.
+Value arg_reduce(GraphBuilder& builder, ReduceOp op, Value x, int axis);
+/// The squared deviations summed and divided by their count less `correction`, in x's arithmetic type.
+Value variance(GraphBuilder& builder, Value x, const std::vector<int>& axes, double correction);
+Value log_sum_exp(GraphBuilder& builder, Value x, const std::vector<int>& axes);
+Value log_softmax(GraphBuilder& builder, Value x, int axis);
+/// The p-norm, for any real or infinite `order`.
+Value vector_norm(GraphBuilder& builder, Value x, const std::vector<int>& axes, double order);
+
+/// One factor and one term for each channel, which is axis 1. Either may be null.
+struct ChannelAffine {
+  Value scale = nullptr;
+  Value shift = nullptr;
+};
+Value batch_norm(GraphBuilder& builder, Value x, Value mean, Value variance, ChannelAffine affine,
+                 double epsilon);
+Value group_norm(GraphBuilder& builder, Value x, const Size& groups, ChannelAffine affine, double epsilon);
+
+}  // namespace roost::frontend
