@@ -1,0 +1,139 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+#include <array>
+
+#include "bindings.h"
+#include "core/fail.h"
+#include "errors.h"
+#include "runner.h"
+#include "signature.h"
+#include "structure.h"
+
+namespace roost::python {
+namespace {
+
+struct CallableEngine {
+  Runner runner;
+  Signature signature;
+  Structure structure;
+
+  const Engine& engine() const { return runner.engine(); }
+};
+
+CompileOptions options_of(nb::handle options) {
+  const auto text = [&](const char* name) { return nb::cast<std::optional<std::string>>(options.attr(name)); };
+  CompileOptions result{.arch = text("arch"),
+                        .threads = nb::cast<int>(options.attr("threads")),
+                        .cache = nb::cast<bool>(options.attr("cache")),
+                        .cache_folder = text("cache_folder").value_or("")};
+  if (const auto device = text("device")) result.device = Device(*device);
+  if (const auto precision = text("precision")) result.precision = parse_precision(*precision);
+  return result;
+}
+
+Engine compile_with(const Graph& graph, const nb::dict& weights, const CompileOptions& options) {
+  TensorMap views;
+  try {
+    for (const auto [key, tensor] : weights) {
+      const auto name = nb::cast<std::string>(key);
+      views[name] = borrow_when_ready(tensor, name);
+    }
+  } catch (const InputError& error) {
+    fail<WeightError>("the weight {}", error.what());
+  }
+  const nb::gil_scoped_release unlock;
+  return compile(graph, views, options);
+}
+
+/// The type's own call slot, which spares each call nanobind's argument handling.
+PyObject* call(PyObject* self, PyObject* positional, PyObject* keywords) noexcept {
+  try {
+    if (!nb::inst_ready(self)) fail("this engine was never compiled");
+    CallableEngine& callable = *nb::inst_ptr<CallableEngine>(self);
+    std::vector<nb::object> inputs = callable.signature.bind(positional, keywords);
+    std::vector<nb::object> outputs(callable.engine().outputs().size());
+    callable.runner.run(inputs, outputs);
+    return callable.structure.build(outputs).release().ptr();
+  } catch (...) {
+    raise_current_exception();
+    return nullptr;
+  }
+}
+
+/// The tensors in the order of `expected`, with null for those that are not there.
+std::vector<nb::object> in_order(const nb::dict& given, const std::vector<TensorInfo>& expected, const char* role) {
+  std::vector<nb::object> ordered(expected.size());
+  for (const auto [key, tensor] : given) {
+    const std::string name = nb::str(key).c_str();
+    const auto found = std::ranges::find(expected, name, &TensorInfo::name);
+    if (found == expected.end()) {
+      std::string names;
+      for (const TensorInfo& info : expected) names += (names.empty() ? "'" : ", '") + info.name + "'";
+      fail<InputError>("the engine has no {} '{}'; it has {}", role, name, names.empty() ? "none" : names);
+    }
+    ordered[found - expected.begin()] = nb::borrow(tensor);
+  }
+  return ordered;
+}
+
+nb::dict run_by_name(CallableEngine& callable, const nb::dict& given_inputs, const nb::dict& given_outputs) {
+  const Engine& engine = callable.engine();
+  std::vector<nb::object> inputs = in_order(given_inputs, engine.inputs(), "input");
+  std::vector<nb::object> outputs = in_order(given_outputs, engine.outputs(), "output");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) fail<InputError>("the input '{}' is missing", engine.inputs()[i].name);
+  }
+  callable.runner.run(inputs, outputs);
+  nb::dict results;
+  for (size_t i = 0; i < outputs.size(); ++i) results[nb::cast(engine.outputs()[i].name)] = outputs[i];
+  return results;
+}
+
+template <const std::vector<TensorInfo>& (Engine::*tensors)() const>
+nb::list describe(const CallableEngine& callable) {
+  nb::list rows;
+  for (const TensorInfo& info : (callable.engine().*tensors)()) {
+    nb::list shape;
+    for (const Size& size : info.shape) shape.append(size.is_constant() ? nb::cast(size.constant()) : nb::cast(to_string(size)));
+    rows.append(nb::make_tuple(info.name, shape, to_string(info.dtype), to_string(info.device)));
+  }
+  return rows;
+}
+
+nb::tuple describe_report(const CallableEngine& callable) {
+  const Report& report = callable.engine().report();
+  nb::list segments;
+  for (const Report::Segment& segment : report.segments) {
+    nb::list ops;
+    for (const std::string& op : segment.ops) ops.append(op);
+    segments.append(nb::make_tuple(segment.backend, to_string(segment.device), ops, segment.reason));
+  }
+  nb::list copies;
+  for (const Report::Copy& copy : report.copies) copies.append(nb::make_tuple(to_string(copy.from), to_string(copy.to), copy.bytes));
+  return nb::make_tuple(segments, copies, report.kernel_count, report.weight_bytes, report.arena_bytes, to_string(report));
+}
+
+}  // namespace
+
+void bind_engine(nb::module_& module) {
+  static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}}};
+  nb::class_<CallableEngine>(module, "Engine", nb::type_slots(slots.data()))
+      .def("__init__",
+           [](CallableEngine* self, const Graph& graph, const nb::dict& weights, nb::handle options, nb::handle signature,
+              nb::handle structure) {
+             new (self) CallableEngine{Runner(compile_with(graph, weights, options_of(options)), graph), Signature(signature),
+                                       Structure(structure)};
+           })
+      .def("_run", run_by_name)
+      .def("_synchronize", [](const CallableEngine& self) { self.engine().synchronize(); },
+           nb::call_guard<nb::gil_scoped_release>())
+      .def("_device", [](const CallableEngine& self) { return to_string(self.engine().device()); })
+      .def("_inputs", describe<&Engine::inputs>)
+      .def("_outputs", describe<&Engine::outputs>)
+      .def("_weights", describe<&Engine::weights>)
+      .def("_report", describe_report);
+}
+
+}  // namespace roost::python

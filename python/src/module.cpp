@@ -1,0 +1,25 @@
+#include <nanobind/stl/string.h>
+
+#include "bindings.h"
+#include "errors.h"
+#include "roost/device.h"
+
+namespace nb = nanobind;
+
+NB_MODULE(_core, module) {
+  // An engine that a global or a daemon thread holds at exit is no leak.
+  nb::set_leak_warnings(false);
+  roost::python::translate_errors();
+  module.attr("version") = ROOST_VERSION;
+  module.def("parse_device", [](const std::string& name) {
+    const roost::Device device(name);
+    return nb::make_tuple(device.kind(), device.index());
+  });
+  module.def("devices", [] {
+    nb::list names;
+    for (const roost::Device& device : roost::devices()) names.append(to_string(device));
+    return names;
+  });
+  roost::python::bind_frontend(module);
+  roost::python::bind_engine(module);
+}

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pytorch.h"
+#include "roost/engine.h"
+
+namespace roost::python {
+
+/// Runs an engine on Python's tensors.
+class Runner {
+ public:
+  Runner(Engine engine, const Graph& graph);
+
+  const Engine& engine() const { return engine_; }
+
+  /// Both are in the engine's order. Outputs that are null are made: by PyTorch if any tensor is PyTorch's,
+  /// else by NumPy.
+  void run(std::span<nb::object> inputs, std::span<nb::object> outputs);
+
+ private:
+  /// What a call with PyTorch's tensors needs, looked up at the first one.
+  struct TorchPlaces {
+    std::vector<PyTorch::Place> outputs;
+    bool has_streams;
+  };
+
+  const TorchPlaces& torch_places(const PyTorch& torch);
+  Tensor borrow(const PyTorch* torch, nb::object& object, std::string_view name, Access access) const;
+
+  Engine engine_;
+  std::vector<Access> input_access_;
+  std::optional<TorchPlaces> torch_places_;
+};
+
+}  // namespace roost::python
