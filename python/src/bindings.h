@@ -2,6 +2,12 @@
 
 #include <nanobind/nanobind.h>
 
+#include "roost/graph.h"
+
+/// A graph's vector of nodes claims to be copyable.
+template <>
+struct nanobind::detail::is_copy_constructible<roost::Graph> : std::false_type {};
+
 namespace roost::python {
 
 void bind_engine(nanobind::module_& module);

@@ -23,7 +23,9 @@ struct CallableEngine {
 };
 
 CompileOptions options_of(nb::handle options) {
-  const auto text = [&](const char* name) { return nb::cast<std::optional<std::string>>(options.attr(name)); };
+  const auto text = [&](const char* name) {
+    return nb::cast<std::optional<std::string>>(options.attr(name));
+  };
   CompileOptions result{.arch = text("arch"),
                         .threads = nb::cast<int>(options.attr("threads")),
                         .cache = nb::cast<bool>(options.attr("cache")),
@@ -63,7 +65,8 @@ PyObject* call(PyObject* self, PyObject* positional, PyObject* keywords) noexcep
 }
 
 /// The tensors in the order of `expected`, with null for those that are not there.
-std::vector<nb::object> in_order(const nb::dict& given, const std::vector<TensorInfo>& expected, const char* role) {
+std::vector<nb::object> in_order(const nb::dict& given, const std::vector<TensorInfo>& expected,
+                                 const char* role) {
   std::vector<nb::object> ordered(expected.size());
   for (const auto [key, tensor] : given) {
     const std::string name = nb::str(key).c_str();
@@ -96,7 +99,8 @@ nb::list describe(const CallableEngine& callable) {
   nb::list rows;
   for (const TensorInfo& info : (callable.engine().*tensors)()) {
     nb::list shape;
-    for (const Size& size : info.shape) shape.append(size.is_constant() ? nb::cast(size.constant()) : nb::cast(to_string(size)));
+    for (const Size& size : info.shape)
+      shape.append(size.is_constant() ? nb::cast(size.constant()) : nb::cast(to_string(size)));
     rows.append(nb::make_tuple(info.name, shape, to_string(info.dtype), to_string(info.device)));
   }
   return rows;
@@ -111,8 +115,10 @@ nb::tuple describe_report(const CallableEngine& callable) {
     segments.append(nb::make_tuple(segment.backend, to_string(segment.device), ops, segment.reason));
   }
   nb::list copies;
-  for (const Report::Copy& copy : report.copies) copies.append(nb::make_tuple(to_string(copy.from), to_string(copy.to), copy.bytes));
-  return nb::make_tuple(segments, copies, report.kernel_count, report.weight_bytes, report.arena_bytes, to_string(report));
+  for (const Report::Copy& copy : report.copies)
+    copies.append(nb::make_tuple(to_string(copy.from), to_string(copy.to), copy.bytes));
+  return nb::make_tuple(segments, copies, report.kernel_count, report.weight_bytes, report.arena_bytes,
+                        to_string(report));
 }
 
 }  // namespace
@@ -121,14 +127,15 @@ void bind_engine(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}}};
   nb::class_<CallableEngine>(module, "Engine", nb::type_slots(slots.data()))
       .def("__init__",
-           [](CallableEngine* self, const Graph& graph, const nb::dict& weights, nb::handle options, nb::handle signature,
-              nb::handle structure) {
-             new (self) CallableEngine{Runner(compile_with(graph, weights, options_of(options)), graph), Signature(signature),
-                                       Structure(structure)};
+           [](CallableEngine* self, const Graph& graph, const nb::dict& weights, nb::handle options,
+              nb::handle signature, nb::handle structure) {
+             new (self) CallableEngine{Runner(compile_with(graph, weights, options_of(options)), graph),
+                                       Signature(signature), Structure(structure)};
            })
       .def("_run", run_by_name)
-      .def("_synchronize", [](const CallableEngine& self) { self.engine().synchronize(); },
-           nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "_synchronize", [](const CallableEngine& self) { self.engine().synchronize(); },
+          nb::call_guard<nb::gil_scoped_release>())
       .def("_device", [](const CallableEngine& self) { return to_string(self.engine().device()); })
       .def("_inputs", describe<&Engine::inputs>)
       .def("_outputs", describe<&Engine::outputs>)

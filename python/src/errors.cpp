@@ -20,7 +20,8 @@ const char* class_name(const Error& error) {
 
 void raise(const Error& error) {
   const nb::object errors = nb::steal(PyImport_ImportModule("roost.errors"));
-  const nb::object type = nb::steal(errors ? PyObject_GetAttrString(errors.ptr(), class_name(error)) : nullptr);
+  const nb::object type =
+      nb::steal(errors ? PyObject_GetAttrString(errors.ptr(), class_name(error)) : nullptr);
   if (type) PyErr_Format(type.ptr(), "%s", error.what());
 }
 

@@ -31,7 +31,8 @@ aten::Argument argument_of(nb::handle object) {
 }
 
 aten::TracedTensor traced_tensor_of(nb::handle object) {
-  return {text(object, "dtype"), field<std::vector<std::string>>(object, "shape"), field<bool>(object, "on_host")};
+  return {text(object, "dtype"), field<std::vector<std::string>>(object, "shape"),
+          field<bool>(object, "on_host")};
 }
 
 aten::Operation operation_of(nb::handle object) {
@@ -41,14 +42,18 @@ aten::Operation operation_of(nb::handle object) {
   }
   for (const nb::handle result : object.attr("results")) {
     const nb::object tensor = result.attr("tensor");
-    operation.results.push_back({text(result, "name"), tensor.is_none() ? std::nullopt : std::optional(traced_tensor_of(tensor))});
+    operation.results.push_back(
+        {text(result, "name"), tensor.is_none() ? std::nullopt : std::optional(traced_tensor_of(tensor))});
   }
   return operation;
 }
 
 aten::Source source_of(nb::handle object) {
-  aten::Source source{static_cast<aten::Source::Kind>(field<int>(object.attr("kind"), "value")), text(object, "name"),
-                      text(object, "label"), traced_tensor_of(object.attr("tensor")), {}};
+  aten::Source source{static_cast<aten::Source::Kind>(field<int>(object.attr("kind"), "value")),
+                      text(object, "name"),
+                      text(object, "label"),
+                      traced_tensor_of(object.attr("tensor")),
+                      {}};
   if (source.kind == aten::Source::Kind::Literal) {
     source.data = copy_to(borrow_when_ready(object.attr("data"), source.label), Device());
   }
@@ -62,13 +67,17 @@ SizeRange range_of(nb::handle object) {
 aten::Program program_of(nb::handle object) {
   aten::Program program;
   for (const auto [name, symbol] : field<nb::dict>(object, "symbols")) {
-    program.symbols[nb::cast<std::string>(name)] = {text(symbol, "label"), range_of(symbol.attr("range")), field<int64_t>(symbol, "traced")};
+    program.symbols[nb::cast<std::string>(name)] = {text(symbol, "label"), range_of(symbol.attr("range")),
+                                                    field<int64_t>(symbol, "traced")};
   }
   program.guards = field<std::vector<std::string>>(object, "guards");
   for (const nb::handle source : object.attr("sources")) program.sources.push_back(source_of(source));
-  for (const nb::handle operation : object.attr("operations")) program.operations.push_back(operation_of(operation));
+  for (const nb::handle operation : object.attr("operations"))
+    program.operations.push_back(operation_of(operation));
   for (const nb::handle sink : object.attr("sinks")) {
-    program.sinks.push_back({text(sink, "label"), {text(sink.attr("value"), "name")}, field<std::optional<std::string>>(sink, "updates")});
+    program.sinks.push_back({text(sink, "label"),
+                             {text(sink.attr("value"), "name")},
+                             field<std::optional<std::string>>(sink, "updates")});
   }
   return program;
 }

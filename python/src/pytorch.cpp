@@ -36,11 +36,13 @@ PyTorch::PyTorch(nb::handle module)
       empty_keywords_(nb::make_tuple(interned("dtype"), interned("device"))) {
   const nb::object capsule = nb::getattr(tensor_type_, DLPackExchange::attribute, nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), DLPackExchange::capsule_name)) {
-    exchange_ = static_cast<const DLPackExchange*>(PyCapsule_GetPointer(capsule.ptr(), DLPackExchange::capsule_name));
+    exchange_ =
+        static_cast<const DLPackExchange*>(PyCapsule_GetPointer(capsule.ptr(), DLPackExchange::capsule_name));
   }
   while (exchange_ && exchange_->major_version != 1) exchange_ = exchange_->previous_major_version;
   if (!exchange_ || !exchange_->describe) {
-    fail<UnsupportedError>("Roost needs PyTorch 2.11 or later, but found {}", nb::str(module.attr("__version__")).c_str());
+    fail<UnsupportedError>("Roost needs PyTorch 2.11 or later, but found {}",
+                           nb::str(module.attr("__version__")).c_str());
   }
 }
 
@@ -48,8 +50,9 @@ Tensor PyTorch::view(nb::handle plain_tensor, std::string_view name, std::shared
   nb::dlpack::dltensor description;
   if (exchange_->describe(plain_tensor.ptr(), &description) != 0) {
     PyErr_Clear();
-    fail<InputError>("'{}' must be a dense tensor with memory on the CPU or a GPU, but it is a {} tensor on {}", name,
-                     nb::str(plain_tensor.attr("layout")).c_str(), nb::str(plain_tensor.attr("device")).c_str());
+    fail<InputError>(
+        "'{}' must be a dense tensor with memory on the CPU or a GPU, but it is a {} tensor on {}", name,
+        nb::str(plain_tensor.attr("layout")).c_str(), nb::str(plain_tensor.attr("device")).c_str());
   }
   return view_of(description, name, std::move(owner));
 }
@@ -58,7 +61,8 @@ Tensor PyTorch::borrow(nb::handle tensor, std::string_view name, Access access) 
   // A subclass that intercepts operators, as a fake tensor does, need not keep its values in its storage.
   if (!tensor.type().is(tensor_type_) &&
       !nb::getattr(tensor.type(), "__torch_dispatch__").is(nb::getattr(tensor_type_, "__torch_dispatch__"))) {
-    fail<InputError>("'{}' must be a tensor that holds its own values, but it is a {}", name, nb::inst_name(tensor).c_str());
+    fail<InputError>("'{}' must be a tensor that holds its own values, but it is a {}", name,
+                     nb::inst_name(tensor).c_str());
   }
   if (!checked(PyObject_CallOneArg(is_negated_.ptr(), tensor.ptr())).is(Py_True)) return view(tensor, name);
   if (access == Access::Write) fail<InputError>("'{}' is written to, so it cannot be a negated view", name);
@@ -68,7 +72,8 @@ Tensor PyTorch::borrow(nb::handle tensor, std::string_view name, Access access) 
 
 bool PyTorch::has_accelerator(const Device& device) const {
   const nb::object cuda = module_.attr("cuda");
-  if (device.kind() != "cuda" || device.index() < 0 || !nb::cast<bool>(cuda.attr("is_available")())) return false;
+  if (device.kind() != "cuda" || device.index() < 0 || !nb::cast<bool>(cuda.attr("is_available")()))
+    return false;
   cuda.attr("init")();
   return device.index() < nb::cast<int>(cuda.attr("device_count")());
 }
@@ -88,16 +93,19 @@ nb::object PyTorch::new_tensor(const Place& place, const Extents& shape) const {
   arguments.reserve(sizes.size() + 2);
   for (const nb::object& size : sizes) arguments.push_back(size.ptr());
   arguments.insert(arguments.end(), {place.dtype.ptr(), place.device.ptr()});
-  nb::object tensor = checked(PyObject_Vectorcall(empty_.ptr(), arguments.data(), sizes.size(), empty_keywords_.ptr()));
+  nb::object tensor =
+      checked(PyObject_Vectorcall(empty_.ptr(), arguments.data(), sizes.size(), empty_keywords_.ptr()));
   if (!tensor.type().is(tensor_type_)) {
-    fail<InputError>("an engine needs real tensors, but torch.empty gives a {} here", nb::inst_name(tensor).c_str());
+    fail<InputError>("an engine needs real tensors, but torch.empty gives a {} here",
+                     nb::inst_name(tensor).c_str());
   }
   return tensor;
 }
 
 Stream PyTorch::current_stream(const Device& device) const {
   Stream stream;
-  if (exchange_->current_stream(nb::device::cuda::value, device.index(), &stream.handle) != 0) throw nb::python_error();
+  if (exchange_->current_stream(nb::device::cuda::value, device.index(), &stream.handle) != 0)
+    throw nb::python_error();
   return stream;
 }
 

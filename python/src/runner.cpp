@@ -10,7 +10,8 @@ const PyTorch* pytorch_among(std::span<const nb::object> inputs, std::span<const
   if (!torch) return nullptr;
   const auto is_tensor = [&](const nb::object& object) { return object && torch->is_tensor(object); };
   const bool is_given = std::ranges::any_of(inputs, is_tensor) || std::ranges::any_of(outputs, is_tensor);
-  return is_given || (inputs.empty() && std::ranges::none_of(outputs, &nb::object::is_valid)) ? torch : nullptr;
+  return is_given || (inputs.empty() && std::ranges::none_of(outputs, &nb::object::is_valid)) ? torch
+                                                                                              : nullptr;
 }
 
 }  // namespace
@@ -25,7 +26,8 @@ Runner::Runner(Engine engine, const Graph& graph) : engine_(std::move(engine)) {
 const Runner::TorchPlaces& Runner::torch_places(const PyTorch& torch) {
   if (!torch_places_) {
     TorchPlaces places{{}, torch.has_accelerator(engine_.device())};
-    for (const TensorInfo& output : engine_.outputs()) places.outputs.push_back(torch.place(output.dtype, output.device));
+    for (const TensorInfo& output : engine_.outputs())
+      places.outputs.push_back(torch.place(output.dtype, output.device));
     // Another thread may have got here while PyTorch let go of the interpreter's lock.
     if (!torch_places_) torch_places_ = std::move(places);
   }
@@ -58,8 +60,10 @@ void Runner::run(std::span<nb::object> inputs, std::span<nb::object> outputs) {
     const nb::gil_scoped_acquire lock;
     const TensorInfo& output = engine_.outputs()[index];
     if (outputs[index]) return borrow(torch, outputs[index], output.name, Access::Write);
-    outputs[index] = torch ? torch->new_tensor(places->outputs[index], shape) : new_array(output.dtype, shape, output.name);
-    return torch ? torch->view(outputs[index], output.name) : borrow_array(outputs[index], output.name, Access::Write);
+    outputs[index] = torch ? torch->new_tensor(places->outputs[index], shape)
+                           : new_array(output.dtype, shape, output.name);
+    return torch ? torch->view(outputs[index], output.name)
+                 : borrow_array(outputs[index], output.name, Access::Write);
   };
 
   const bool is_queued = places && places->has_streams;

@@ -3,11 +3,13 @@
 namespace roost::python {
 
 Signature::Signature(nb::handle description)
-    : description_(nb::borrow(description)), input_count_(nb::len(description.attr("input_names"))) {
+    : description_(nb::borrow(description)),
+      input_count_(nb::len(nb::object(description.attr("input_names")))) {
   for (const nb::handle parameter : description.attr("flat_parameters")()) {
     parameters_.push_back({parameter.attr("name"), nb::cast<Py_ssize_t>(parameter.attr("position")),
-                           nb::cast<bool>(parameter.attr("takes_keyword")), nb::cast<int>(parameter.attr("input")),
-                           parameter.attr("constant"), nb::cast<bool>(parameter.attr("may_be_omitted"))});
+                           nb::cast<bool>(parameter.attr("takes_keyword")),
+                           nb::cast<int>(parameter.attr("input")), parameter.attr("constant"),
+                           nb::cast<bool>(parameter.attr("may_be_omitted"))});
   }
 }
 

@@ -33,14 +33,16 @@ constexpr std::array<Encoding, 12> encodings{{
 
 DType dtype_of(const nb::dlpack::dtype& dtype, std::string_view name) {
   for (const Encoding& encoding : encodings) {
-    if (dtype == nb::dlpack::dtype{static_cast<uint8_t>(encoding.code), static_cast<uint8_t>(encoding.bits), 1}) {
+    if (dtype ==
+        nb::dlpack::dtype{static_cast<uint8_t>(encoding.code), static_cast<uint8_t>(encoding.bits), 1}) {
       return encoding.dtype;
     }
   }
   const Code code = static_cast<Code>(dtype.code);
   const char* kind = code == Code::Complex ? "complex" : code == Code::UInt ? "unsigned" : "special";
-  fail<InputError>("'{}' has a {}-bit {} dtype; expected bool, an integer up to int64, or a float of 16 to 64 bits", name,
-                   dtype.bits, kind);
+  fail<InputError>(
+      "'{}' has a {}-bit {} dtype; expected bool, an integer up to int64, or a float of 16 to 64 bits", name,
+      dtype.bits, kind);
 }
 
 Device device_of(const nb::dlpack::device& device, std::string_view name) {
@@ -49,7 +51,9 @@ Device device_of(const nb::dlpack::device& device, std::string_view name) {
     case nb::device::cuda_host::value: return {};
     case nb::device::cuda::value:
     case nb::device::cuda_managed::value: return {"cuda", device.device_id};
-    default: fail<InputError>("'{}' is on a device of DLPack type {}; expected the CPU or CUDA", name, device.device_type);
+    default:
+      fail<InputError>("'{}' is on a device of DLPack type {}; expected the CPU or CUDA", name,
+                       device.device_type);
   }
 }
 
@@ -73,17 +77,21 @@ Tensor borrow_as(nb::handle object, std::string_view name, const char* expected)
 }  // namespace
 
 Tensor view_of(const nb::dlpack::dltensor& description, std::string_view name, std::shared_ptr<void> owner) {
-  const auto extents = [&](const int64_t* first) { return first ? Extents(first, first + description.ndim) : Extents(); };
-  Tensor tensor = Tensor::view(static_cast<char*>(description.data) + description.byte_offset,
-                               dtype_of(description.dtype, name), extents(description.shape),
-                               device_of(description.device, name), extents(description.strides), std::move(owner));
+  const auto extents = [&](const int64_t* first) {
+    return first ? Extents(first, first + description.ndim) : Extents();
+  };
+  Tensor tensor =
+      Tensor::view(static_cast<char*>(description.data) + description.byte_offset,
+                   dtype_of(description.dtype, name), extents(description.shape),
+                   device_of(description.device, name), extents(description.strides), std::move(owner));
   if (!description.data && tensor.element_count() > 0) fail<InputError>("'{}' has no memory behind it", name);
   return tensor;
 }
 
 Tensor borrow_array(nb::handle array, std::string_view name, Access access) {
-  return access == Access::Write ? borrow_as<>(array, name, "a writable tensor or array of numbers")
-                                 : borrow_as<nb::ro>(array, name, "a tensor or an array of numbers in native byte order");
+  return access == Access::Write
+             ? borrow_as<>(array, name, "a writable tensor or array of numbers")
+             : borrow_as<nb::ro>(array, name, "a tensor or an array of numbers in native byte order");
 }
 
 nb::object new_array(DType dtype, const Extents& shape, std::string_view name) {

@@ -20,7 +20,8 @@ inline nb::object checked(PyObject* result) {
 }
 
 /// Throws InputError, which starts with `name`, for a dtype or a device that Roost lacks.
-Tensor view_of(const nb::dlpack::dltensor& description, std::string_view name, std::shared_ptr<void> owner = nullptr);
+Tensor view_of(const nb::dlpack::dltensor& description, std::string_view name,
+               std::shared_ptr<void> owner = nullptr);
 
 /// The memory of a NumPy array or of any other DLPack producer, which the result keeps alive.
 Tensor borrow_array(nb::handle array, std::string_view name, Access access);

@@ -83,7 +83,8 @@ Labelled contract(GraphBuilder& builder, Labelled a, Labelled b, const Labels& n
   }
   std::ranges::copy_if(b.labels, std::back_inserter(columns), [&](char label) { return !a.has(label); });
   const Labels result = batch + rows + columns;
-  if (inner.empty()) return {builder.map(MapOp::Mul, {arrange(builder, a, result), arrange(builder, b, result)}), result};
+  if (inner.empty())
+    return {builder.map(MapOp::Mul, {arrange(builder, a, result), arrange(builder, b, result)}), result};
 
   const Shape batch_sizes = builder.broadcast_shape(a.sizes(batch), b.sizes(batch));
   const Shape inner_sizes = builder.broadcast_shape(a.sizes(inner), b.sizes(inner));
@@ -97,8 +98,9 @@ Labelled contract(GraphBuilder& builder, Labelled a, Labelled b, const Labels& n
     return builder.reshape(builder.broadcast(x, with_batch(first, second)),
                            with_batch({element_count(first)}, {element_count(second)}));
   };
-  const Value product = builder.matmul(as_matrices(arrange(builder, a, batch + rows + inner), a.sizes(rows), inner_sizes),
-                                       as_matrices(arrange(builder, b, batch + inner + columns), inner_sizes, b.sizes(columns)));
+  const Value product = builder.matmul(
+      as_matrices(arrange(builder, a, batch + rows + inner), a.sizes(rows), inner_sizes),
+      as_matrices(arrange(builder, b, batch + inner + columns), inner_sizes, b.sizes(columns)));
   return {builder.reshape(product, with_batch(a.sizes(rows), b.sizes(columns))), result};
 }
 
@@ -132,7 +134,8 @@ Value einsum(GraphBuilder& builder, std::string_view equation, const std::vector
     const int hidden = operand->rank() - static_cast<int>(expand_ellipsis(written, 0).size());
     const Labels labels = expand_ellipsis(written, hidden);
     if (std::ssize(labels) != operand->rank()) {
-      fail<FormatError>("'{}' in '{}' does not describe an operand of rank {}", written, equation, operand->rank());
+      fail<FormatError>("'{}' in '{}' does not describe an operand of rank {}", written, equation,
+                        operand->rank());
     }
     hidden_count = std::max(hidden_count, hidden);
     terms.push_back(without_repeats(builder, {operand, labels}));

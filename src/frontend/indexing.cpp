@@ -100,8 +100,9 @@ Size from_front(const Size& position, const Size& extent) {
 Value from_front(GraphBuilder& builder, Value positions, const Size& extent) {
   positions = builder.cast(positions, DType::Int64);
   if (provably_not_negative(positions)) return positions;
-  return builder.map(MapOp::Where, {builder.map(MapOp::Lt, positions, int64_t{0}),
-                                    builder.map(MapOp::Add, {positions, builder.size_value(extent)}), positions});
+  return builder.map(MapOp::Where,
+                     {builder.map(MapOp::Lt, positions, int64_t{0}),
+                      builder.map(MapOp::Add, {positions, builder.size_value(extent)}), positions});
 }
 
 SliceBounds slice_bounds(const Size& extent, const Size& start, const Size& end, int64_t step) {
@@ -144,7 +145,8 @@ Value pad_with_border(GraphBuilder& builder, Value x, int axis, const Size& befo
                       Border border) {
   const Size& extent = x->size(axis);
   const Value last = builder.size_value(extent - 1);
-  Value position = progression(builder, extent + before + after, border == Border::Wrap ? extent - before : -before);
+  Value position =
+      progression(builder, extent + before + after, border == Border::Wrap ? extent - before : -before);
   switch (border) {
     case Border::Reflect:
       builder.require({extent - 1 - max(before, after), Requirement::Test::NonNegative,

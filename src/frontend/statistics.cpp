@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "frontend/formula.h"
+#include "frontend/term.h"
 
 namespace roost::frontend {
 namespace {
@@ -17,7 +17,9 @@ Term reduced(ReduceOp op, const Term& x, const std::vector<int>& axes) {
 Value apply(const Term& x, ChannelAffine affine, DType result) {
   Shape shape(x->rank() - 1, 1);
   shape[0] = x->size(1);
-  const auto per_channel = [&](Value vector) { return x.with(x.builder().reshape(vector, shape)).to(x->dtype()); };
+  const auto per_channel = [&](Value vector) {
+    return x.with(x.builder().reshape(vector, shape)).to(x->dtype());
+  };
   const Term scaled = affine.scale ? x * per_channel(affine.scale) : x;
   return (affine.shift ? scaled + per_channel(affine.shift) : scaled).to(result);
 }
@@ -69,7 +71,8 @@ Value vector_norm(GraphBuilder& builder, Value x, const std::vector<int>& axes, 
   const Term wide = Term(builder, x).widened();
   const Term magnitude = wide.map(MapOp::Abs);
   const auto sum = [&](const Term& terms) { return reduced(ReduceOp::Sum, terms, axes); };
-  if (std::isinf(order)) return reduced(order > 0 ? ReduceOp::Max : ReduceOp::Min, magnitude, axes).to(x->dtype());
+  if (std::isinf(order))
+    return reduced(order > 0 ? ReduceOp::Max : ReduceOp::Min, magnitude, axes).to(x->dtype());
   if (order == 0) return sum((wide != 0).to(wide->dtype())).to(x->dtype());
   if (order == 1) return sum(magnitude).to(x->dtype());
   if (order == 2) return sum(wide * wide).map(MapOp::Sqrt).to(x->dtype());

@@ -31,7 +31,9 @@ Term log_sigmoid(Call& /*call*/, const Term& x) { return -softplus(-x); }
 Term relu6(Call& /*call*/, const Term& x) { return clamp(x, 0, 6); }
 Term hardsigmoid(Call& /*call*/, const Term& x) { return clamp(x + 3, 0, 6) / 6; }
 Term hardswish(Call& call, const Term& x) { return x * hardsigmoid(call, x); }
-Term hardtanh(Call& call, const Term& x) { return clamp(x, call.real("min_val", -1), call.real("max_val", 1)); }
+Term hardtanh(Call& call, const Term& x) {
+  return clamp(x, call.real("min_val", -1), call.real("max_val", 1));
+}
 Term leaky_relu(Call& call, const Term& x) { return where(x > 0, x, x * call.real("negative_slope", 0.01)); }
 
 Term exponential_linear(const Term& x, double alpha, double scale, double input_scale) {
@@ -42,9 +44,13 @@ Term elu(Call& call, const Term& x) {
   return exponential_linear(x, call.real("alpha", 1), call.real("scale", 1), call.real("input_scale", 1));
 }
 
-Term celu(Call& call, const Term& x) { return exponential_linear(x, call.real("alpha", 1), 1, 1 / call.real("alpha", 1)); }
+Term celu(Call& call, const Term& x) {
+  return exponential_linear(x, call.real("alpha", 1), 1, 1 / call.real("alpha", 1));
+}
 
-Term selu(Call& /*call*/, const Term& x) { return exponential_linear(x, 1.6732632423543772, 1.0507009873554805, 1); }
+Term selu(Call& /*call*/, const Term& x) {
+  return exponential_linear(x, 1.6732632423543772, 1.0507009873554805, 1);
+}
 
 Term scaled_softplus(Call& call, const Term& x) {
   const double beta = call.real("beta", 1);
@@ -55,9 +61,13 @@ Term threshold(Call& call, const Term& x) {
   return where(x <= call.operand("threshold", x->dtype()), call.operand("value", x->dtype()), x);
 }
 
-Term hardshrink(Call& call, const Term& x) { return where(x.map(MapOp::Abs) <= call.real("lambd", 0.5), x.like(0), x); }
+Term hardshrink(Call& call, const Term& x) {
+  return where(x.map(MapOp::Abs) <= call.real("lambd", 0.5), x.like(0), x);
+}
 
-Term softshrink(Call& call, const Term& x) { return x - clamp(x, -call.real("lambd", 0.5), call.real("lambd", 0.5)); }
+Term softshrink(Call& call, const Term& x) {
+  return x - clamp(x, -call.real("lambd", 0.5), call.real("lambd", 0.5));
+}
 
 Term prelu(Call& call, const Term& x) {
   const Term slopes = call.operand("weight", x->dtype());

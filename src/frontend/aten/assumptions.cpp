@@ -38,7 +38,8 @@ class ChangeFinder {
 
 }  // namespace
 
-std::optional<Stretch> stretch_where(const Truth& condition, const std::function<int64_t(const std::string&)>& traced) {
+std::optional<Stretch> stretch_where(const Truth& condition,
+                                     const std::function<int64_t(const std::string&)>& traced) {
   const Factor* symbol = nullptr;
   const bool is_tangled = condition.value.contains([&](const Factor& factor) {
     if (factor.kind != Factor::Kind::Symbol) return factor.kind == Factor::Kind::Mod;

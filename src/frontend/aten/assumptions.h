@@ -15,6 +15,7 @@ struct Stretch {
 
 /// The stretch around the symbol's traced value, which `traced` gives by label. There is none if the
 /// condition ties several symbols together or comes and goes along the range, as divisibility does.
-std::optional<Stretch> stretch_where(const Truth& condition, const std::function<int64_t(const std::string&)>& traced);
+std::optional<Stretch> stretch_where(const Truth& condition,
+                                     const std::function<int64_t(const std::string&)>& traced);
 
 }  // namespace roost::aten

@@ -97,8 +97,10 @@ Value compare(Call& call) {
 
 Value choose(Call& call) {
   const Term condition = call.operand("condition", DType::Bool);
-  if (!call.has("self")) fail<UnsupportedError>("with one argument, its size depends on the values in a tensor");
-  return where(condition, call.stored("self", call.result_dtype()), call.stored("other", call.result_dtype()));
+  if (!call.has("self"))
+    fail<UnsupportedError>("with one argument, its size depends on the values in a tensor");
+  return where(condition, call.stored("self", call.result_dtype()),
+               call.stored("other", call.result_dtype()));
 }
 
 Value masked_fill(Call& call) {
@@ -120,7 +122,8 @@ Value lerp(Call& call) {
   const Term end = call.operand("end", wide);
   const Term weight = call.operand("weight", wide);
   // Each half is exact at its own end.
-  return where(weight.map(MapOp::Abs) < 0.5, start + weight * (end - start), end + (weight - 1) * (end - start))
+  return where(weight.map(MapOp::Abs) < 0.5, start + weight * (end - start),
+               end + (weight - 1) * (end - start))
       .to(call.result_dtype());
 }
 

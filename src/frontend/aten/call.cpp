@@ -38,7 +38,8 @@ Item list_of(const std::vector<Value>& values) {
   return {items};
 }
 
-Call::Call(GraphBuilder& builder, const Operation& operation, std::map<std::string, Item, std::less<>> arguments)
+Call::Call(GraphBuilder& builder, const Operation& operation,
+           std::map<std::string, Item, std::less<>> arguments)
     : builder(builder), operation_(operation), arguments_(std::move(arguments)) {
   std::erase_if(arguments_, [](const auto& entry) { return entry.second.template as<std::monostate>(); });
   // Where and how a result is stored is for the compiler to choose.
@@ -142,7 +143,8 @@ DType Call::promoted(std::initializer_list<std::string_view> names) {
 
 DType Call::result_dtype() {
   ignore({"dtype"});
-  if (operation_.results.empty() || !operation_.results[0].tensor) fail<FormatError>("it has no tensor result");
+  if (operation_.results.empty() || !operation_.results[0].tensor)
+    fail<FormatError>("it has no tensor result");
   return parse_dtype(operation_.results[0].tensor->dtype);
 }
 

@@ -9,7 +9,7 @@
 
 #include "frontend/aten/program.h"
 #include "frontend/aten/truth.h"
-#include "frontend/formula.h"
+#include "frontend/term.h"
 
 namespace roost::aten {
 

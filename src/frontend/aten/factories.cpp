@@ -66,31 +66,22 @@ Value linspace(Call& call) {
 
 Value eye(Call& call) {
   const Shape shape{call.size("n"), call.size("m", call.size("n"))};
-  const Value on_diagonal = call.builder.map(MapOp::Eq, {call.builder.iota(shape, 0), call.builder.iota(shape, 1)});
+  const Value on_diagonal =
+      call.builder.map(MapOp::Eq, {call.builder.iota(shape, 0), call.builder.iota(shape, 1)});
   return call.builder.cast(on_diagonal, call.result_dtype());
 }
 
 constexpr Lowering table[] = {
-    {"aten.arange", arange},
-    {"aten.empty", zeros},
-    {"aten.empty_like", zeros},
-    {"aten.empty_permuted", zeros},
-    {"aten.empty_strided", zeros},
-    {"aten.eye", eye},
-    {"aten.fill", fill},
-    {"aten.full", full},
-    {"aten.full_like", full},
-    {"aten.linspace", linspace},
-    {"aten.new_empty", zeros},
-    {"aten.new_empty_strided", zeros},
-    {"aten.new_full", full},
-    {"aten.new_ones", ones},
-    {"aten.new_zeros", zeros},
-    {"aten.ones", ones},
-    {"aten.ones_like", ones},
-    {"aten.scalar_tensor", scalar_tensor},
-    {"aten.zero", zeros},
-    {"aten.zeros", zeros},
+    {"aten.arange", arange},       {"aten.empty", zeros},
+    {"aten.empty_like", zeros},    {"aten.empty_permuted", zeros},
+    {"aten.empty_strided", zeros}, {"aten.eye", eye},
+    {"aten.fill", fill},           {"aten.full", full},
+    {"aten.full_like", full},      {"aten.linspace", linspace},
+    {"aten.new_empty", zeros},     {"aten.new_empty_strided", zeros},
+    {"aten.new_full", full},       {"aten.new_ones", ones},
+    {"aten.new_zeros", zeros},     {"aten.ones", ones},
+    {"aten.ones_like", ones},      {"aten.scalar_tensor", scalar_tensor},
+    {"aten.zero", zeros},          {"aten.zeros", zeros},
     {"aten.zeros_like", zeros},
 };
 

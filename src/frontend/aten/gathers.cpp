@@ -22,13 +22,15 @@ Value embedding(Call& call) {
 Value gather(Call& call) {
   call.ignore({"sparse_grad"});
   const Value x = at_least_vector(call.builder, call.self());
-  const Value picked = take_along(call.builder, x, call.axis("dim", x->rank()), at_least_vector(call.builder, call.tensor("index")));
+  const Value picked = take_along(call.builder, x, call.axis("dim", x->rank()),
+                                  at_least_vector(call.builder, call.tensor("index")));
   return call.builder.reshape(picked, call.tensor("index")->shape());
 }
 
 Value index_select(Call& call) {
   const Value x = at_least_vector(call.builder, call.self());
-  const Value picked = take(call.builder, x, call.axis("dim", x->rank()), at_least_vector(call.builder, call.tensor("index")));
+  const Value picked =
+      take(call.builder, x, call.axis("dim", x->rank()), at_least_vector(call.builder, call.tensor("index")));
   return call.self()->rank() == 0 ? call.builder.reshape(picked, {}) : picked;
 }
 
@@ -45,7 +47,8 @@ Value index(Call& call) {
   for (int axis = 0; axis < std::ssize(entries); ++axis) {
     const Value* positions = entries[axis].as<Value>();
     if (!positions) continue;
-    if (is_mask(*positions)) fail<UnsupportedError>("with a mask, its size depends on the values in a tensor");
+    if (is_mask(*positions))
+      fail<UnsupportedError>("with a mask, its size depends on the values in a tensor");
     order.push_back(axis);
     indices.push_back(from_front(call.builder, *positions, x->size(axis)));
   }
@@ -77,7 +80,8 @@ Value index_put(Call& call) {
     fail<UnsupportedError>("except to put one value under one mask");
   }
   Term mask = call.operand(*entry, DType::Bool);
-  while (mask->rank() < x->rank() - (entry - entries.begin())) mask = x.with(unsqueeze(call.builder, mask, -1));
+  while (mask->rank() < x->rank() - (entry - entries.begin()))
+    mask = x.with(unsqueeze(call.builder, mask, -1));
   const Term single = x.with(call.builder.reshape(value, {}));
   return where(mask, call.flag("accumulate") ? x + single : single, x);
 }
@@ -87,11 +91,13 @@ Value diagonal(Call& call) {
   const int64_t offset = call.integer("offset", 0);
   const int rows = call.axis("dim1", call.self()->rank(), 0);
   const int columns = call.axis("dim2", call.self()->rank(), 1);
-  const Value x = move_axis(builder, move_axis(builder, call.self(), rows, 0), columns + (columns < rows ? 1 : 0), 1);
+  const Value x =
+      move_axis(builder, move_axis(builder, call.self(), rows, 0), columns + (columns < rows ? 1 : 0), 1);
   const Size first_row = std::max<int64_t>(-offset, 0);
   const Size first_column = std::max<int64_t>(offset, 0);
   const Size length = max(0, min(x->size(0) - first_row, x->size(1) - first_column));
-  const Value picked = builder.gather(x, {progression(builder, length, first_row), progression(builder, length, first_column)});
+  const Value picked = builder.gather(
+      x, {progression(builder, length, first_row), progression(builder, length, first_column)});
   return move_axis(builder, picked, 0, -1);
 }
 
@@ -101,7 +107,8 @@ Value unfold(Call& call) {
   const Size width = call.size("size");
   const Size step = call.size("step");
   call.require(at_most(width, x->size(axis)));
-  const Value windows = call.builder.add(op::Iota{{floor_div(x->size(axis) - width, step) + 1, width}, 0, {step, 1}});
+  const Value windows =
+      call.builder.add(op::Iota{{floor_div(x->size(axis) - width, step) + 1, width}, 0, {step, 1}});
   return move_axis(call.builder, take(call.builder, x, axis, windows), axis + 1, -1);
 }
 

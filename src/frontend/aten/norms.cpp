@@ -17,10 +17,13 @@ int first_normalized_axis(Call& call) {
 
 Value normalize_last_axes(Call& call, op::Norm attributes) {
   GraphBuilder& builder = call.builder;
-  const auto flat = [&](Value vector) { return vector ? merge_axes(builder, vector, 0, vector->rank()) : nullptr; };
+  const auto flat = [&](Value vector) {
+    return vector ? merge_axes(builder, vector, 0, vector->rank()) : nullptr;
+  };
   const Value x = call.tensor("input");
-  const Value normal = builder.norm(merge_axes(builder, x, first_normalized_axis(call), x->rank()),
-                                    flat(call.optional_tensor("weight")), flat(call.optional_tensor("bias")), attributes);
+  const Value normal =
+      builder.norm(merge_axes(builder, x, first_normalized_axis(call), x->rank()),
+                   flat(call.optional_tensor("weight")), flat(call.optional_tensor("bias")), attributes);
   return builder.reshape(normal, x->shape());
 }
 
@@ -31,7 +34,8 @@ Value layer_norm(Call& call) {
 
 Value rms_norm(Call& call) {
   const bool is_double = call.tensor("input")->dtype() == DType::Float64;
-  const double epsilon = is_double ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+  const double epsilon =
+      is_double ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
   return normalize_last_axes(call, {.epsilon = call.real("eps", epsilon), .centered = false});
 }
 
@@ -56,14 +60,16 @@ Value normalize_batch(Call& call) {
   GraphBuilder& builder = call.builder;
   const Value x = call.tensor("input");
   if (!uses_input_statistics(call, "training")) {
-    return batch_norm(builder, x, call.tensor("running_mean"), call.tensor("running_var"), affine_of(call), call.real("eps"));
+    return batch_norm(builder, x, call.tensor("running_mean"), call.tensor("running_var"), affine_of(call),
+                      call.real("eps"));
   }
   std::vector<int> axes(x->rank());
   std::iota(axes.begin(), axes.end(), 0);
   std::erase(axes, 1);
   const Value wide = Term(builder, x).widened();
   return batch_norm(builder, x, drop_axes(builder, mean(builder, wide, axes), axes),
-                    drop_axes(builder, variance(builder, wide, axes, 0), axes), affine_of(call), call.real("eps"));
+                    drop_axes(builder, variance(builder, wide, axes, 0), axes), affine_of(call),
+                    call.real("eps"));
 }
 
 Value normalize_instances(Call& call) {

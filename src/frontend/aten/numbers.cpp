@@ -73,7 +73,8 @@ Item to_float(Call& call) {
 }
 
 Item square_root(Call& call) {
-  return call.item("a").scalar() ? Item{std::sqrt(call.real("a"))} : number(call.operand("a", DType::Float64).map(MapOp::Sqrt));
+  return call.item("a").scalar() ? Item{std::sqrt(call.real("a"))}
+                                 : number(call.operand("a", DType::Float64).map(MapOp::Sqrt));
 }
 
 template <MapOp op>
@@ -82,12 +83,15 @@ Item to_integer(Call& call) {
   if (a.as<Size>()) return a;
   if (a.scalar()) {
     const double real = call.real("a");
-    return {Size(static_cast<int64_t>(op == MapOp::Floor ? std::floor(real) : op == MapOp::Ceil ? std::ceil(real) : real))};
+    return {Size(static_cast<int64_t>(op == MapOp::Floor  ? std::floor(real)
+                                      : op == MapOp::Ceil ? std::ceil(real)
+                                                          : real))};
   }
   if (const auto* computed = a.as<Number>(); computed && computed->ratio) {
     const auto& [dividend, divisor] = *computed->ratio;
     if (op == MapOp::Ceil) return {ceil_div(dividend, divisor)};
-    if (op == MapOp::Floor || (provably_le(0, dividend) && provably_le(0, divisor))) return {floor_div(dividend, divisor)};
+    if (op == MapOp::Floor || (provably_le(0, dividend) && provably_le(0, divisor)))
+      return {floor_div(dividend, divisor)};
   }
   return number(call.operand(a, DType::Float64).map(op).to(DType::Int64));
 }

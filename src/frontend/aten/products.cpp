@@ -19,15 +19,19 @@ Value first_of(Call& call, std::initializer_list<std::string_view> names) {
 }
 
 Value product_plus(GraphBuilder& builder, Value a, Value b, Value term) {
-  const bool is_bias = !term || (is_float(term->dtype()) && b->rank() > 1 && term->shape() == Shape{b->size(-1)});
+  const bool is_bias =
+      !term || (is_float(term->dtype()) && b->rank() > 1 && term->shape() == Shape{b->size(-1)});
   return is_bias ? builder.matmul(a, b, term) : builder.map(MapOp::Add, {builder.matmul(a, b), term});
 }
 
-Value matmul(Call& call) { return call.builder.matmul(call.self(), first_of(call, {"other", "mat2", "vec", "tensor"})); }
+Value matmul(Call& call) {
+  return call.builder.matmul(call.self(), first_of(call, {"other", "mat2", "vec", "tensor"}));
+}
 
 Value linear(Call& call) {
   const Value weight = call.tensor("weight");
-  return product_plus(call.builder, call.tensor("input"), weight->rank() == 2 ? call.builder.swap_axes(weight, 0, 1) : weight,
+  return product_plus(call.builder, call.tensor("input"),
+                      weight->rank() == 2 ? call.builder.swap_axes(weight, 0, 1) : weight,
                       call.optional_tensor("bias"));
 }
 
@@ -60,7 +64,8 @@ Value contract(Call& call) {
 
 Value attention(Call& call) {
   GraphBuilder& builder = call.builder;
-  if (call.real("dropout_p", 0) != 0) fail<UnsupportedError>("with dropout; export the model after calling eval()");
+  if (call.real("dropout_p", 0) != 0)
+    fail<UnsupportedError>("with dropout; export the model after calling eval()");
   const auto with_heads = [&](Value x) { return x->rank() == 2 ? unsqueeze(builder, x, 0) : x; };
   Value q = with_heads(call.tensor("query"));
   const Value k = with_heads(call.tensor("key"));
@@ -68,7 +73,8 @@ Value attention(Call& call) {
 
   op::Attention attributes{.scale = 1};
   if (call.has("scale") ? call.item("scale").scalar().has_value() : q->size(-1).is_constant()) {
-    attributes.scale = call.has("scale") ? call.real("scale") : 1 / std::sqrt(static_cast<double>(q->size(-1).constant()));
+    attributes.scale =
+        call.has("scale") ? call.real("scale") : 1 / std::sqrt(static_cast<double>(q->size(-1).constant()));
   } else {
     const Term wide = Term(builder, q).widened();
     const Term scale = call.has("scale") ? call.operand("scale", wide->dtype())
@@ -79,7 +85,8 @@ Value attention(Call& call) {
   if (call.flag("is_causal") && k->size(-2) != 1) attributes.causal_offset = 0;
 
   Shape batch;
-  for (const Value x : {q, k, v}) batch = builder.broadcast_shape(batch, Shape(x->shape().begin(), x->shape().end() - 3));
+  for (const Value x : {q, k, v})
+    batch = builder.broadcast_shape(batch, Shape(x->shape().begin(), x->shape().end() - 3));
   const bool grouped = call.flag("enable_gqa");
   const Size groups = builder.broadcast_shape({k->size(-3)}, {v->size(-3)})[0];
   const Size heads = grouped ? q->size(-3) : builder.broadcast_shape({q->size(-3)}, {groups})[0];
@@ -97,25 +104,22 @@ Value attention(Call& call) {
   Value mask = call.optional_tensor("attn_mask");
   if (mask) mask = flattened(mask, batched(heads, q->size(-2), k->size(-2)));
 
-  const Value mixed = builder.attention(operand(q, heads), operand(k, groups), operand(v, groups), mask, attributes);
-  const Value result = builder.reshape(builder.swap_axes(mixed, 1, 2), batched(heads, q->size(-2), v->size(-1)));
-  const bool has_heads = call.tensor("query")->rank() > 2 || call.tensor("key")->rank() > 2 || call.tensor("value")->rank() > 2;
+  const Value mixed =
+      builder.attention(operand(q, heads), operand(k, groups), operand(v, groups), mask, attributes);
+  const Value result =
+      builder.reshape(builder.swap_axes(mixed, 1, 2), batched(heads, q->size(-2), v->size(-1)));
+  const bool has_heads =
+      call.tensor("query")->rank() > 2 || call.tensor("key")->rank() > 2 || call.tensor("value")->rank() > 2;
   return has_heads ? result : drop_axes(builder, result, {0});
 }
 
 constexpr Lowering table[] = {
-    {"aten.addmm", add_product},
-    {"aten.addmv", add_product},
-    {"aten.baddbmm", add_product},
-    {"aten.bmm", matmul},
-    {"aten.dot", matmul},
-    {"aten.einsum", contract},
-    {"aten.linear", linear},
-    {"aten.matmul", matmul},
-    {"aten.mm", matmul},
-    {"aten.mv", matmul},
-    {"aten.outer", outer},
-    {"aten.scaled_dot_product_attention", attention},
+    {"aten.addmm", add_product},   {"aten.addmv", add_product},
+    {"aten.baddbmm", add_product}, {"aten.bmm", matmul},
+    {"aten.dot", matmul},          {"aten.einsum", contract},
+    {"aten.linear", linear},       {"aten.matmul", matmul},
+    {"aten.mm", matmul},           {"aten.mv", matmul},
+    {"aten.outer", outer},         {"aten.scaled_dot_product_attention", attention},
 };
 
 }  // namespace

@@ -64,14 +64,17 @@ Item extreme_in_any_form(Call& call) {
   return call.has("dim") ? list_of({extreme<op>(call), extreme_position<op>(call)}) : Item{extreme<op>(call)};
 }
 
-Item both_extremes(Call& call) { return list_of({extreme<ReduceOp::Min>(call), extreme<ReduceOp::Max>(call)}); }
+Item both_extremes(Call& call) {
+  return list_of({extreme<ReduceOp::Min>(call), extreme<ReduceOp::Max>(call)});
+}
 
 template <ReduceOp op>
 Value quantify(Call& call) {
   Value truth = call.operand("self", DType::Bool);
   // Here alone an empty list of axes reduces nothing.
   call.ignore({"keepdim"});
-  if (!call.has("dim") || !call.list("dim").empty()) truth = keep_or_drop(call, reduce(call.builder, op, truth, reduced_axes(call)));
+  if (!call.has("dim") || !call.list("dim").empty())
+    truth = keep_or_drop(call, reduce(call.builder, op, truth, reduced_axes(call)));
   return call.builder.cast(truth, call.result_dtype());
 }
 
@@ -80,7 +83,9 @@ Value count_nonzero(Call& call) {
   return keep_or_drop(call, reduce(call.builder, ReduceOp::Sum, ones, reduced_axes(call)));
 }
 
-Value average(Call& call) { return keep_or_drop(call, mean(call.builder, converted_self(call), reduced_axes(call))); }
+Value average(Call& call) {
+  return keep_or_drop(call, mean(call.builder, converted_self(call), reduced_axes(call)));
+}
 
 template <bool root>
 Value spread(Call& call) {
@@ -116,7 +121,8 @@ Value softmax(Call& call) {
   const Value x = converted_self(call);
   const Value rows = x->rank() == 0 ? call.builder.reshape(x, {1}) : x;
   const int axis = call.axis("dim", x->rank());
-  return call.builder.reshape(logarithm ? log_softmax(call.builder, rows, axis) : call.builder.softmax(rows, axis), x->shape());
+  return call.builder.reshape(
+      logarithm ? log_softmax(call.builder, rows, axis) : call.builder.softmax(rows, axis), x->shape());
 }
 
 constexpr Lowering table[] = {

@@ -30,7 +30,9 @@ Value join(GraphBuilder& builder, std::vector<Value> parts, int axis) {
 
 Value overwrite(GraphBuilder& builder, Value x, int axis, const Size& start, Value part) {
   const Size end = start + part->size(axis);
-  return join(builder, {builder.slice(x, axis, 0, start), part, builder.slice(x, axis, end, x->size(axis) - end)}, axis);
+  return join(builder,
+              {builder.slice(x, axis, 0, start), part, builder.slice(x, axis, end, x->size(axis) - end)},
+              axis);
 }
 
 Value slice(Call& call) {
@@ -42,7 +44,8 @@ Value slice(Call& call) {
 Value narrow(Call& call) {
   const int axis = call.axis("dim", call.self()->rank());
   const Size length = call.size("length");
-  return call.builder.slice(call.self(), axis, checked_start(call, "start", length, call.self()->size(axis)), length);
+  return call.builder.slice(call.self(), axis, checked_start(call, "start", length, call.self()->size(axis)),
+                            length);
 }
 
 Value select(Call& call) {
@@ -51,7 +54,8 @@ Value select(Call& call) {
   if (const auto* computed = call.item("index").as<Number>()) {
     return take(call.builder, x, axis, from_front(call.builder, computed->value, x->size(axis)));
   }
-  return drop_axes(call.builder, call.builder.slice(x, axis, checked_start(call, "index", 1, x->size(axis)), 1), {axis});
+  return drop_axes(call.builder,
+                   call.builder.slice(x, axis, checked_start(call, "index", 1, x->size(axis)), 1), {axis});
 }
 
 Value slice_scatter(Call& call) {
@@ -68,7 +72,8 @@ Value slice_scatter(Call& call) {
   // Puts step - 1 fillers after each element, then lines the result up with x.
   const auto spread = [&](Value dense) {
     const Value spaced = builder.pad(unsqueeze(builder, dense, axis + 1), axis + 1, 0, step - 1, int64_t{0});
-    const Value placed = builder.pad(merge_axes(builder, spaced, axis, axis + 2), axis, start, x->size(axis), int64_t{0});
+    const Value placed =
+        builder.pad(merge_axes(builder, spaced, axis, axis + 2), axis, start, x->size(axis), int64_t{0});
     return x.with(builder.slice(placed, axis, 0, x->size(axis)));
   };
   return where(spread(builder.full(shape, true, DType::Bool)), spread(part), x);
@@ -106,7 +111,8 @@ std::vector<Value> cut_evenly(Call& call, int axis, const Size& length) {
 Item split(Call& call) {
   const int axis = call.axis("dim", call.self()->rank(), 0);
   const std::string_view name = call.has("split_sizes") ? "split_sizes" : "split_size";
-  return list_of(call.item(name).as<Size>() ? cut_evenly(call, axis, call.size(name)) : cut(call, axis, call.sizes(name)));
+  return list_of(call.item(name).as<Size>() ? cut_evenly(call, axis, call.size(name))
+                                            : cut(call, axis, call.sizes(name)));
 }
 
 Item chunk(Call& call) {
@@ -166,7 +172,9 @@ Value roll(Call& call) {
 Value pad(Call& call) {
   const Shape amounts = call.sizes("pad");
   const std::string mode = call.text("mode", "constant");
-  const Border border = mode == "reflect" ? Border::Reflect : mode == "replicate" ? Border::Replicate : Border::Wrap;
+  const Border border = mode == "reflect"     ? Border::Reflect
+                        : mode == "replicate" ? Border::Replicate
+                                              : Border::Wrap;
   Value x = call.self();
   const std::optional<Scalar> filler = call.has("value") ? call.item("value").scalar() : int64_t{0};
   if (!filler) fail<UnsupportedError>("'value' must be the same in every call");
@@ -204,7 +212,8 @@ Value diff(Call& call) {
   for (int64_t round = 0; round < order; ++round) {
     const Size length = max(x->size(axis) - 1, 0);
     x = call.builder.map(x->dtype() == DType::Bool ? MapOp::Xor : MapOp::Sub,
-                         {call.builder.slice(x, axis, x->size(axis) - length, length), call.builder.slice(x, axis, 0, length)});
+                         {call.builder.slice(x, axis, x->size(axis) - length, length),
+                          call.builder.slice(x, axis, 0, length)});
   }
   return x;
 }

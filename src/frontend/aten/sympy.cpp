@@ -92,11 +92,14 @@ Truth truth_of(const Expression& expression, const SymbolSizes& symbols) {
 
 Size parse_size(std::string_view text, const SymbolSizes& symbols) { return size_of(read(text), symbols); }
 
-Truth parse_condition(std::string_view text, const SymbolSizes& symbols) { return truth_of(read(text), symbols); }
+Truth parse_condition(std::string_view text, const SymbolSizes& symbols) {
+  return truth_of(read(text), symbols);
+}
 
 Size power(const Size& base, const Size& exponent) {
   if (!exponent.is_constant() || exponent.constant() < 0 || exponent.constant() > 63) {
-    fail<UnsupportedError>("a size is raised to the power {}, but only 0 to 63 are supported", to_string(exponent));
+    fail<UnsupportedError>("a size is raised to the power {}, but only 0 to 63 are supported",
+                           to_string(exponent));
   }
   Size result = 1;
   for (int64_t i = 0; i < exponent.constant(); ++i) result = result * base;

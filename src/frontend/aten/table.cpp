@@ -19,7 +19,8 @@ std::map<std::string_view, const Lowering*> whole_table() {
 }
 
 std::string twin(std::string_view name) {
-  if (name.starts_with(in_place_special)) return "aten.__" + std::string(name.substr(in_place_special.size()));
+  if (name.starts_with(in_place_special))
+    return "aten.__" + std::string(name.substr(in_place_special.size()));
   if (is_in_place(name)) name.remove_suffix(1);
   if (name.ends_with("_copy")) name.remove_suffix(std::string_view("_copy").size());
   return std::string(name);
@@ -32,7 +33,8 @@ std::string_view operator_name(std::string_view target) {
 }
 
 bool is_in_place(std::string_view name) {
-  return name.starts_with(in_place_special) || (name.starts_with("aten.") && name.ends_with('_') && !name.ends_with("__"));
+  return name.starts_with(in_place_special) ||
+         (name.starts_with("aten.") && name.ends_with('_') && !name.ends_with("__"));
 }
 
 const Lowering* find_lowering(std::string_view name) {

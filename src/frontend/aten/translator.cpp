@@ -13,11 +13,13 @@ namespace {
 bool any_reference(const Argument& argument, const std::function<bool(const std::string&)>& predicate) {
   if (const auto* reference = std::get_if<Reference>(&argument.held)) return predicate(reference->name);
   const auto* list = std::get_if<std::vector<Argument>>(&argument.held);
-  return list && std::ranges::any_of(*list, [&](const Argument& part) { return any_reference(part, predicate); });
+  return list &&
+         std::ranges::any_of(*list, [&](const Argument& part) { return any_reference(part, predicate); });
 }
 
 bool any_reference(const Operation& operation, const std::function<bool(const std::string&)>& predicate) {
-  return std::ranges::any_of(operation.arguments, [&](const auto& entry) { return any_reference(entry.second, predicate); });
+  return std::ranges::any_of(operation.arguments,
+                             [&](const auto& entry) { return any_reference(entry.second, predicate); });
 }
 
 Value on_device(GraphBuilder& builder, Value value, const Device& device) {
@@ -65,7 +67,8 @@ std::vector<Value> Translator::translate() {
   }
   for (const Sink& sink : program_.sinks) {
     if (sink.updates && !workspace_.sources.contains({Source::Kind::Input, *sink.updates})) {
-      refuse(fmt::format("a write to the model's own tensor '{}' (an engine keeps no state between calls)", *sink.updates));
+      refuse(fmt::format("a write to the model's own tensor '{}' (an engine keeps no state between calls)",
+                         *sink.updates));
     }
   }
   if (!refusals_.empty()) {
@@ -99,7 +102,8 @@ Value Translator::make_source(const Source& source, const Device& device) {
                                                : builder_.weight(source.label, dtype, shape);
   }
   if (value->shape() != shape) {
-    fail<FormatError>("'{}' has the shape {} in one trace and {} in another", source.label, to_string(value->shape()), to_string(shape));
+    fail<FormatError>("'{}' has the shape {} in one trace and {} in another", source.label,
+                      to_string(value->shape()), to_string(shape));
   }
   return value;
 }
@@ -135,18 +139,20 @@ Item Translator::resolve(const Argument& argument, const Device& device) {
 Device Translator::device_for(const Operation& operation) const {
   const bool traced_on_host = std::ranges::any_of(
       operation.results, [](const Result& result) { return result.tensor && result.tensor->on_host; });
-  const bool left_accelerator = traced_on_host && any_reference(operation, [&](const std::string& name) {
-    const Binding& binding = bindings_.at(name);
-    const Value* tensor = binding.item.as<Value>();
-    return binding.traced_on_accelerator || (tensor && (*tensor)->type.device.is_host());
-  });
+  const bool left_accelerator =
+      traced_on_host && any_reference(operation, [&](const std::string& name) {
+        const Binding& binding = bindings_.at(name);
+        const Value* tensor = binding.item.as<Value>();
+        return binding.traced_on_accelerator || (tensor && (*tensor)->type.device.is_host());
+      });
   return left_accelerator ? Device() : Device::target();
 }
 
 /// After a refusal the walk goes on, to find the others, past whatever needs the missing result.
 bool Translator::can_resolve(const Operation& operation) const {
   return !any_reference(operation, [&](const std::string& name) {
-    if (refusals_.empty() && !bindings_.contains(name)) fail<FormatError>("'{}' is read but never defined", name);
+    if (refusals_.empty() && !bindings_.contains(name))
+      fail<FormatError>("'{}' is read but never defined", name);
     return !bindings_.contains(name);
   });
 }
@@ -165,7 +171,8 @@ void Translator::translate(const Operation& operation) {
   call.check_all_read();
 
   if (item.as<std::monostate>()) return;
-  const std::vector<Item> items = item.as<std::vector<Item>>() ? *item.as<std::vector<Item>>() : std::vector{item};
+  const std::vector<Item> items =
+      item.as<std::vector<Item>>() ? *item.as<std::vector<Item>>() : std::vector{item};
   if (items.size() != operation.results.size()) {
     fail<FormatError>("it gives {} results, but {} were recorded", items.size(), operation.results.size());
   }
@@ -177,7 +184,8 @@ void Translator::bind(const Result& result, Item item) {
     const Type& type = (*tensor)->type;
     const Shape recorded = shape_of(*result.tensor);
     if (type.dtype != parse_dtype(result.tensor->dtype) || type.shape.size() != recorded.size()) {
-      fail<FormatError>("it gives {}, but {}{} was recorded", to_string(type), result.tensor->dtype, to_string(recorded));
+      fail<FormatError>("it gives {}, but {}{} was recorded", to_string(type), result.tensor->dtype,
+                        to_string(recorded));
     }
     for (size_t axis = 0; axis < recorded.size(); ++axis) {
       if (type.shape[axis] == recorded[axis]) continue;

@@ -23,7 +23,9 @@ Truth unequal(const Size& a, const Size& b) { return {1 - is_equal(a, b), descri
 Truth less(const Size& a, const Size& b) { return {1 - is_at_most(b, a), describe(a, " < ", b)}; }
 Truth at_most(const Size& a, const Size& b) { return {is_at_most(a, b), describe(a, " <= ", b)}; }
 Truth both(const Truth& a, const Truth& b) { return {min(a.value, b.value), a.text + " and " + b.text}; }
-Truth either(const Truth& a, const Truth& b) { return {max(a.value, b.value), "(" + a.text + " or " + b.text + ")"}; }
+Truth either(const Truth& a, const Truth& b) {
+  return {max(a.value, b.value), "(" + a.text + " or " + b.text + ")"};
+}
 Truth negation(const Truth& a) { return {1 - a.value, "not (" + a.text + ")"}; }
 
 }  // namespace roost::aten

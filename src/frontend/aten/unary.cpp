@@ -62,7 +62,8 @@ Value round(Call& call) {
   if (decimals == 0) return to_whole<MapOp::Round>(call);
   const double unit = std::pow(10.0, std::abs(decimals));
   const Term x = self(call).widened();
-  const Term rounded = decimals > 0 ? (x * unit).map(MapOp::Round) / unit : (x / unit).map(MapOp::Round) * unit;
+  const Term rounded =
+      decimals > 0 ? (x * unit).map(MapOp::Round) / unit : (x / unit).map(MapOp::Round) * unit;
   return rounded.to(call.result_dtype());
 }
 

@@ -53,7 +53,9 @@ Value squeeze(Call& call) {
   return drop_axes(call.builder, x, axes);
 }
 
-Value permute(Call& call) { return call.builder.transpose(call.self(), call.axes("dims", call.self()->rank())); }
+Value permute(Call& call) {
+  return call.builder.transpose(call.self(), call.axes("dims", call.self()->rank()));
+}
 
 Value transpose(Call& call) {
   const Value x = call.self();
@@ -113,11 +115,13 @@ Value repeat(Call& call) {
 Value repeat_interleave(Call& call) {
   call.ignore({"output_size"});
   const Size count = call.size("repeats");
-  const Value x = call.has("dim") ? call.self() : merge_axes(call.builder, call.self(), 0, call.self()->rank());
+  const Value x =
+      call.has("dim") ? call.self() : merge_axes(call.builder, call.self(), 0, call.self()->rank());
   const int axis = call.axis("dim", x->rank(), 0);
   Shape stretched = x->shape();
   stretched.insert(stretched.begin() + axis + 1, count);
-  return merge_axes(call.builder, call.builder.broadcast(unsqueeze(call.builder, x, axis + 1), stretched), axis, axis + 2);
+  return merge_axes(call.builder, call.builder.broadcast(unsqueeze(call.builder, x, axis + 1), stretched),
+                    axis, axis + 2);
 }
 
 constexpr Lowering table[] = {

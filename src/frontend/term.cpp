@@ -1,4 +1,4 @@
-#include "frontend/formula.h"
+#include "frontend/term.h"
 
 namespace roost::frontend {
 namespace {
@@ -41,6 +41,8 @@ Term floor_remainder(const Term& a, const Term& b) {
 
 Term sign(const Term& x) { return (x > 0).to(x->dtype()) - (x < 0).to(x->dtype()); }
 
-Term softplus(const Term& x) { return x.map(MapOp::Max, 0) + (-x.map(MapOp::Abs)).map(MapOp::Exp).map(MapOp::Log1p); }
+Term softplus(const Term& x) {
+  return x.map(MapOp::Max, 0) + (-x.map(MapOp::Abs)).map(MapOp::Exp).map(MapOp::Log1p);
+}
 
 }  // namespace roost::frontend

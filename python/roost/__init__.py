@@ -1,0 +1,27 @@
+"""Roost compiles a trained model into an engine for one device, and runs it."""
+
+from roost import _core
+from roost._compile import compile
+from roost._device import Device, devices
+from roost._engine import Engine, TensorInfo
+from roost._input import Input
+from roost._report import Report
+from roost.errors import DeviceError, Error, FormatError, InputError, UnsupportedError, WeightError
+
+__version__: str = _core.version
+
+__all__ = [
+    "Device",
+    "DeviceError",
+    "Engine",
+    "Error",
+    "FormatError",
+    "Input",
+    "InputError",
+    "Report",
+    "TensorInfo",
+    "UnsupportedError",
+    "WeightError",
+    "compile",
+    "devices",
+]

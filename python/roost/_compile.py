@@ -1,0 +1,85 @@
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from roost._device import Device, DeviceLike
+from roost._engine import Engine
+from roost.errors import InputError, UnsupportedError, WeightError
+
+
+@dataclass(frozen=True)
+class Options:
+    """Mirrors CompileOptions in roost/options.h."""
+
+    device: str | None
+    precision: str | None
+    arch: str | None
+    threads: int
+    cache: bool
+    cache_folder: str | None
+
+
+def compile(
+    model: Any,
+    inputs: Any = None,
+    kwarg_inputs: Mapping[str, Any] | None = None,
+    *,
+    device: DeviceLike | None = None,
+    precision: str | None = None,
+    weights: Mapping[str, Any] | None = None,
+    arch: str | None = None,
+    threads: int | None = None,
+    cache: bool | str | os.PathLike[str] = True,
+) -> Engine:
+    """Compiles a model into an engine for one device. The model is neither changed nor moved.
+
+    Args:
+        model: A `torch.nn.Module`, which is compiled as in `eval()`, or a `torch.export.ExportedProgram`.
+        inputs: The positional arguments. Each tensor is an example, which fixes its shape, or a
+            `roost.Input`. Other values are fixed as they are. An exported program needs none.
+        kwarg_inputs: The keyword arguments, likewise.
+        device: The default is the first accelerator among the weights, then the inputs, else the CPU.
+        precision: "fp32", "tf32", "fp16" or "bf16". The default is the model's own types. Inputs and
+            outputs always keep those.
+        weights: Tensors to use in place of the model's, by their `state_dict` names.
+        arch: Builds for a GPU that need not be here, such as "sm_90". The engine can be inspected but not run.
+        threads: CPU threads. The default is as many as the process may use.
+        cache: Whether compiled kernels are kept on disk, or the folder to keep them in.
+    """
+    for name, value, kind, expected in (
+        ("kwarg_inputs", kwarg_inputs, Mapping, "a mapping"),
+        ("precision", precision, str, 'a name such as "fp16"'),
+        ("arch", arch, str, 'a name such as "sm_90"'),
+        ("cache", cache, (bool, str, os.PathLike), "True, False or a folder"),
+    ):
+        if value is not None and not isinstance(value, kind):
+            raise InputError(f"{name} must be {expected}, but it is {value!r}")
+    if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**16):
+        raise InputError(f"threads must be from 1 to 65535, but it is {threads!r}")
+    if not isinstance(weights, Mapping | None):
+        raise WeightError(f"weights must map names to tensors, but it is a {type(weights).__name__}")
+    target = None if device is None else Device(device)
+
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
+        raise UnsupportedError(f"the model must be a torch.nn.Module or an ExportedProgram, but it is a {type(model).__name__}")
+    from roost import _pytorch
+
+    imported = _pytorch.import_model(model, inputs, kwarg_inputs, weights or {})
+    if target is None:
+        target = imported.accelerator
+    elif target.kind == "cuda" and target.index is None and torch.cuda.is_initialized():
+        target = Device(gpu_id=torch.cuda.current_device())
+    options = Options(
+        device=None if target is None else str(target),
+        precision=precision,
+        arch=arch,
+        threads=threads or 0,
+        cache=cache is not False,
+        cache_folder=os.fspath(cache) if isinstance(cache, str | os.PathLike) else None,
+    )
+    return Engine(imported.graph, imported.weights, options, imported.signature, imported.structure)

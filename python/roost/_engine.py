@@ -1,0 +1,76 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from roost import _core
+from roost._device import Device
+from roost._report import Copy, Report, Segment
+from roost.errors import InputError
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    shape: tuple[int | str, ...]
+    """A size that varies is text, such as "batch" or "2*seq"."""
+    dtype: str
+    device: Device
+
+
+class Engine(_core.Engine):
+    """A compiled model, made by `roost.compile`. Call it as the model was called, from any number of threads.
+
+    It takes PyTorch, NumPy and other DLPack tensors, with any strides and on any device. If any is PyTorch's
+    the outputs are too, on the engine's device and ordered on the current stream. Otherwise they are NumPy's.
+    """
+
+    def run(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Runs on tensors by name and returns every output by name. `outputs` may supply their buffers."""
+        return self._run(_by_name("inputs", inputs), _by_name("outputs", {} if outputs is None else outputs))
+
+    def synchronize(self) -> None:
+        """Waits for this thread's calls and raises any fault that they met on the device."""
+        self._synchronize()
+
+    @property
+    def device(self) -> Device:
+        return Device(self._device())
+
+    @property
+    def inputs(self) -> dict[str, TensorInfo]:
+        return _described(self._inputs())
+
+    @property
+    def outputs(self) -> dict[str, TensorInfo]:
+        return _described(self._outputs())
+
+    @property
+    def weights(self) -> dict[str, TensorInfo]:
+        """By their `state_dict` names. Tied weights appear once, under the first."""
+        return _described(self._weights())
+
+    @property
+    def report(self) -> Report:
+        segments, copies, kernel_count, weight_bytes, arena_bytes, table = self._report()
+        return Report(
+            [Segment(backend, Device(device), ops, reason) for backend, device, ops, reason in segments],
+            [Copy(Device(source), Device(destination), size) for source, destination, size in copies],
+            kernel_count,
+            weight_bytes,
+            arena_bytes,
+            table,
+        )
+
+    def __repr__(self) -> str:
+        return f"<roost.Engine on {self.device}: ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})>"
+
+
+def _by_name(argument: str, tensors: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(tensors, Mapping):
+        raise InputError(f"{argument} must map names to tensors, but it is a {type(tensors).__name__}")
+    return dict(tensors)
+
+
+def _described(rows: Iterable[tuple[str, list[int | str], str, str]]) -> dict[str, TensorInfo]:
+    return {name: TensorInfo(tuple(shape), dtype, Device(device)) for name, shape, dtype, device in rows}

@@ -1,0 +1,59 @@
+"""The part of the PyTorch front end that needs PyTorch: exporting a model and describing the export."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from roost import _core
+from roost._device import Device
+from roost._pytorch.arguments import Arguments, first_accelerator
+from roost._pytorch.coverage import trace_over_ranges
+from roost._pytorch.exported import adopt_program, declared_arguments
+from roost._pytorch.tracer import Tracer
+from roost._pytorch.weights import choose_weights
+from roost._signature import Signature
+from roost._structure import Structure
+from roost.errors import InputError, UnsupportedError
+
+
+@dataclass(frozen=True)
+class ImportedModel:
+    graph: _core.Graph
+    weights: dict[str, Any]
+    signature: Signature
+    structure: Structure
+    accelerator: Device | None
+    """The first among the weights, then the example inputs."""
+
+
+def import_model(
+    model: torch.nn.Module | torch.export.ExportedProgram,
+    inputs: Any,
+    kwarg_inputs: Mapping[str, Any] | None,
+    supplied_weights: Mapping[str, Any],
+) -> ImportedModel:
+    args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    kwargs = dict(kwarg_inputs or {})
+    if isinstance(model, torch.export.ExportedProgram):
+        arguments, given = declared_arguments(model, args, kwargs)
+        trace = adopt_program(model, arguments, given)
+        examples = [] if given is None else given
+    elif isinstance(model, torch.jit.ScriptModule):
+        raise UnsupportedError("the model is TorchScript; pass the torch.nn.Module that it was made from")
+    elif isinstance(inputs, Mapping):
+        raise InputError("inputs must be a tuple of arguments, but it is a mapping; keywords go in kwarg_inputs")
+    else:
+        arguments = Arguments.of_module(model, args, kwargs)
+        trace = trace_over_ranges(Tracer(model, arguments))
+        examples = arguments.tensors
+    graph = _core.lower(trace.program)
+    weights = choose_weights(trace.program, trace.state, supplied_weights)
+    held = [*weights.values(), *trace.state.values()]
+    accelerator = first_accelerator([*(getattr(t, "device", None) for t in held), *(t.device for t in examples)])
+    return ImportedModel(
+        graph, weights, arguments.signature, trace.structure, None if accelerator is None else Device(accelerator)
+    )

@@ -1,0 +1,130 @@
+"""Makes sure that one graph is right over the whole of the declared ranges.
+
+A trace speaks only for the sizes at which the model takes the same branches. Each part of the ranges that it
+leaves open is traced in turn, and must lower to the same nodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sympy
+
+from roost import _core
+from roost._program import Range, Symbol
+from roost._pytorch.export import Trace
+from roost._pytorch.sizes import Ranges, Sizes, axes_of, common_range, flat_pairs
+from roost._pytorch.tracer import Example, ModuleExport, Tracer
+from roost.errors import InputError, UnsupportedError
+
+_MOST_TRACES = 32
+
+
+def trace_over_ranges(tracer: Tracer) -> Trace:
+    axes = [axes_of(tensor) for tensor in tracer.arguments.tensors]
+    every_axis = [axis for shape in axes for axis in shape]
+    declared = {a.label: common_range([b for b in every_axis if b.label == a.label]) for a in every_axis}
+    for label, bounds in declared.items():
+        if (bounds.min, bounds.max) == (0, 1):
+            raise InputError(f"a size that varies must be able to reach 2, but {label} is {bounds}")
+    examples = [_example([declared[axis.label] for axis in shape]) for shape in axes]
+    first = tracer.trace(examples)
+
+    shapes = first.export.input_shapes
+    for axis, size in flat_pairs(axes, shapes):
+        if size.is_Integer and declared[axis.label].min != declared[axis.label].max:
+            raise InputError(f"{axis.label} is declared as {declared[axis.label]}, but the model fixes it at {size}")
+    sizes = Sizes(axes, shapes)
+    traced = {size: value for size, value in flat_pairs(shapes, [example.shape for example in examples])}
+    symbols = {s.name: Symbol(label, sizes.ranges[label], traced[s]) for s, label in sizes.labels.items()}
+    trace = _describe(tracer, first, symbols, list(sizes.conditions()))
+    if symbols:
+        _cover(tracer, trace, shapes, sizes)
+    return trace
+
+
+def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes) -> None:
+    open_parts = list(_outside(sizes.ranges, _traced_ranges(trace)))
+    for _ in range(_MOST_TRACES):
+        if not open_parts:
+            return
+        part = open_parts.pop()
+        try:
+            other = _trace_part(tracer, part, shapes, sizes.labels)
+        except InputError as error:
+            raise InputError(f"the range goes beyond what the model allows {_where(part, sizes.ranges)}: {error}") from error
+        covered = _traced_ranges(other)
+        if other.structure != trace.structure or not _core.lower_alike(trace.program, other.program, covered):
+            raise UnsupportedError(
+                f"the model takes another path {_where(covered, sizes.ranges)}; "
+                "leave that out of the range, or compile an engine for each part"
+            )
+        open_parts += _outside(part, covered)
+    raise UnsupportedError(f"the model branches on its sizes in more than {_MOST_TRACES} ways; narrow the ranges")
+
+
+def _trace_part(tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: dict[Any, str]) -> Trace:
+    values = {symbol: _value_to_trace(part[label]) for symbol, label in labels.items()}
+    varying = {symbol for symbol, label in labels.items() if _is_dynamic(part[label])}
+    examples = [
+        Example([int(size.subs(values)) for size in shape], [i for i, size in enumerate(shape) if size.free_symbols & varying])
+        for shape in shapes
+    ]
+    exported = tracer.trace(examples)
+    symbols = {}
+    for original, size in flat_pairs(shapes, exported.export.input_shapes):
+        if original.is_Symbol:
+            label, value = labels[original], values[original]
+            if size.is_Symbol:
+                symbols.setdefault(size.name, Symbol(label, part[label], value))
+            if not size.is_Symbol or symbols[size.name].label != label:
+                symbols[label] = Symbol(label, Range(value, value, value), value)
+    return _describe(tracer, exported, symbols, [])
+
+
+def _describe(tracer: Tracer, exported: ModuleExport, symbols: dict[str, Symbol], conditions: list[Any]) -> Trace:
+    # SymPy itself answers `size == 0`, unseen, so a trace never speaks for an empty axis.
+    sizes = {size for shape in exported.export.input_shapes for size in shape if size.is_Symbol}
+    not_empty = [sympy.Ge(size, 1, evaluate=False) for size in sizes]
+    program = exported.export.program(
+        symbols,
+        [*conditions, *exported.answers],
+        [tensor.name for tensor in tracer.arguments.tensors],
+        {name: position for position, name in enumerate(exported.output_names)},
+    )
+    program.guards.extend(map(sympy.srepr, not_empty))
+    return Trace(program, exported.structure, exported.export.state)
+
+
+def _is_dynamic(bounds: Range) -> bool:
+    return bounds.min != bounds.max and bounds.max > 1
+
+
+def _value_to_trace(bounds: Range) -> int:
+    """Export fixes a size of 0 or 1, and one of 2 if the model takes an element off."""
+    return bounds.opt if bounds.opt > 1 else min(bounds.max, 3)
+
+
+def _example(bounds: Sequence[Range]) -> Example:
+    return Example([_value_to_trace(b) for b in bounds], [axis for axis, b in enumerate(bounds) if _is_dynamic(b)])
+
+
+def _traced_ranges(trace: Trace) -> Ranges:
+    return {label: Range(*bounds) for label, bounds in _core.traced_ranges(trace.program).items()}
+
+
+def _outside(whole: Ranges, covered: Ranges) -> Iterator[Ranges]:
+    """Disjoint parts that make up what `covered` leaves of `whole`."""
+    rest = dict(whole)
+    for label, bounds in whole.items():
+        inner = covered[label]
+        for side in (bounds.within(bounds.min, inner.min - 1), bounds.within(inner.max + 1, bounds.max)):
+            if side.min <= side.max:
+                yield rest | {label: side}
+        rest[label] = inner
+
+
+def _where(part: Ranges, whole: Ranges) -> str:
+    narrowed = (label for label in whole if (part[label].min, part[label].max) != (whole[label].min, whole[label].max))
+    return "where " + " and ".join(f"{label} is {part[label]}" for label in narrowed)

@@ -1,0 +1,119 @@
+"""Describes an exported program for the lowering table."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+
+from roost import _core
+from roost._program import Program, Reference, Sink, Source, SourceKind, Symbol
+from roost._pytorch.operations import Operations, expression_of, sympy_text, traced_tensor
+from roost._pytorch.weights import has_values, weight_labels
+from roost._structure import Structure
+from roost.errors import UnsupportedError, WeightError
+
+
+@dataclass(frozen=True)
+class Trace:
+    program: Program
+    structure: Structure
+    state: dict[str, torch.Tensor]
+    """The model's weights under all their names."""
+
+
+class Export:
+    """An exported program, rewritten by PyTorch only if the table cannot take it as it is.
+
+    `prefix` is cut from the names of the model's tensors.
+    """
+
+    def __init__(self, exported: ExportedProgram, prefix: str = "") -> None:
+        self._exported, self._operations = _lowerable(exported)
+        self._prefix = prefix
+        self._traced = {n.name: n.meta.get("val") for n in self._exported.graph.nodes if n.op == "placeholder"}
+        user_inputs = [s.arg.name for s in self._exported.graph_signature.input_specs if s.kind == InputKind.USER_INPUT]
+        self._inputs = {name: self._traced[name] for name in user_inputs if isinstance(self._traced[name], torch.Tensor)}
+        self.state = {name.removeprefix(prefix): tensor for name, tensor in exported.state_dict.items()}
+        self.input_shapes = [[expression_of(size) for size in tensor.shape] for tensor in self._inputs.values()]
+
+    def program(
+        self,
+        symbols: dict[str, Symbol],
+        conditions: Sequence[Any],
+        input_names: Sequence[str],
+        output_positions: dict[str, int],
+    ) -> Program:
+        """`conditions` join export's own guards. `output_positions` says where each output is returned."""
+        labels = dict(zip(self._inputs, input_names, strict=True))
+        sinks = self._sinks(labels, output_positions)
+        read = {name for op in self._operations.needed for name in op.reads()} | {sink.value.name for sink in sinks}
+        sources = [Source(SourceKind.INPUT, name, labels[name], traced_tensor(t)) for name, t in self._inputs.items()]
+        return Program(symbols, self._guards(symbols, conditions), sources + self._held(read), self._operations.needed, sinks)
+
+    def _guards(self, symbols: dict[str, Symbol], conditions: Sequence[Any]) -> list[str]:
+        sizes = (size for tensor in self._inputs.values() for size in tensor.shape if isinstance(size, torch.SymInt))
+        environment = next((size.node.shape_env for size in sizes), None)
+        if environment is None:
+            return []
+        guards = map(environment.replace, [*(guard.expr for guard in environment.guards), *conditions])
+        # The others are about values in tensors, and the graph asserts them.
+        about_inputs = (g for g in guards if all(symbol.name in symbols for symbol in g.free_symbols))
+        return list(dict.fromkeys(map(sympy_text, about_inputs)))
+
+    def _held(self, read: set[str]) -> list[Source]:
+        labels = weight_labels(self.state)
+        sources = []
+        for spec in self._exported.graph_signature.input_specs:
+            name = spec.arg.name
+            if spec.kind == InputKind.USER_INPUT or name not in read:
+                continue
+            if spec.target is None or not isinstance(self._traced[name], torch.Tensor):
+                raise UnsupportedError(f"the model may hold only tensors, but '{name}' is a {spec.kind.name.lower()}")
+            label, tensor = spec.target.removeprefix(self._prefix), traced_tensor(self._traced[name])
+            if spec.target in self._exported.constants:
+                sources.append(Source(SourceKind.LITERAL, name, label, tensor, self._exported.constants[spec.target]))
+            else:
+                sources.append(Source(SourceKind.WEIGHT, name, labels[label], tensor))
+        if hollow := [source.label for source in sources if not has_values(source.data)]:
+            raise WeightError(f"constants and non-persistent buffers need values, but these are meta or fake: {', '.join(hollow)}")
+        return sources
+
+    def _sinks(self, input_labels: dict[str, str], output_positions: dict[str, int]) -> list[Sink]:
+        outputs = list(zip(self._exported.graph_signature.output_specs, self._operations.outputs, strict=True))
+        returned = [value for spec, value in outputs if spec.kind == OutputKind.USER_OUTPUT]
+        sinks = []
+        for name, position in output_positions.items():
+            value = returned[position]
+            if not isinstance(value, Reference):
+                raise UnsupportedError(f"the output '{name}' must be computed by the graph, but it is {value!r}")
+            sinks.append(Sink(name, value))
+        for spec, value in outputs:
+            if spec.kind != OutputKind.USER_OUTPUT and spec.target is not None and isinstance(value, Reference):
+                is_input = spec.kind == OutputKind.USER_INPUT_MUTATION
+                written = input_labels[spec.target] if is_input else f"self.{spec.target.removeprefix(self._prefix)}"
+                sinks.append(Sink(f"{written} (updated)", value, written))
+        return sinks
+
+
+def _lowerable(exported: ExportedProgram) -> tuple[ExportedProgram, Operations]:
+    operations = Operations(exported.graph_module)
+    is_complete = all(_core.has_lowering(operation.target) for operation in operations.needed)
+    if is_complete and operations.writes_are_private():
+        return exported, operations
+    # This also makes the graph functional.
+    table = {op: rule for op, rule in torch.export.default_decompositions().items() if not _core.has_lowering(str(op))}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            rewritten = exported.run_decompositions(table)
+    except Exception as error:
+        if is_complete:
+            raise UnsupportedError(f"PyTorch cannot rewrite the model without its in-place writes: {error}") from error
+        return exported, operations
+    return rewritten, Operations(rewritten.graph_module)

@@ -1,0 +1,143 @@
+"""Reads the nodes of an exported graph as a flat list of operations."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+from torch._ops import HigherOrderOperator, OpOverload
+
+from roost._input import dtype_name
+from roost._program import Argument, Operation, Reference, Result, TracedTensor
+
+
+@functools.lru_cache(maxsize=4096)
+def sympy_text(expression: Any) -> str:
+    return str(sympy.srepr(sympy.sympify(expression)))
+
+
+def expression_of(size: int | torch.SymInt) -> Any:
+    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+
+
+def traced_tensor(tensor: torch.Tensor) -> TracedTensor:
+    shape = [sympy_text(size.node.expr if isinstance(size, torch.SymInt) else size) for size in tensor.shape]
+    return TracedTensor(dtype_name(tensor.dtype), shape, tensor.device.type == "cpu")
+
+
+def target_name(target: Any) -> str:
+    if isinstance(target, OpOverload):
+        return str(target)
+    if isinstance(target, HigherOrderOperator):
+        return f"higher_order.{target.name()}"
+    return f"{getattr(target, '__module__', 'torch').lstrip('_')}.{getattr(target, '__name__', target)}"
+
+
+class Operations:
+    """The operations of a graph that its outputs or its assertions need."""
+
+    def __init__(self, module: fx.GraphModule) -> None:
+        self.all: list[Operation] = []
+        self._values: dict[str, Any] = {}
+        self._memory: dict[str, str] = {}
+        """For each value, the first value that may have had the same memory."""
+        self._writes: dict[int, OpOverload[Any, Any]] = {}
+        placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
+        for node in placeholders:
+            self._values[node.name], self._memory[node.name] = node.meta.get("val"), node.name
+        self._sources = set(self._values)
+        self.outputs = self._read(module, [Reference(node.name) for node in placeholders], "")
+        self.needed = self._without_dead()
+
+    def writes_are_private(self) -> bool:
+        """Whether what each in-place operator writes is seen only through its result."""
+        defined = {result.name: index for index, op in enumerate(self.all) for result in op.results}
+        last_read = {name: index for index, op in enumerate(self.all) for name in op.reads()}
+        last_read |= {output.name: len(self.all) for output in self.outputs if isinstance(output, Reference)}
+        for index, target in self._writes.items():
+            first, *others = target._schema.arguments
+            written = self.all[index].arguments[first.name]
+            if not isinstance(written, Reference) or any(a.alias_info and a.alias_info.is_write for a in others):
+                return False
+            memory = self._memory[written.name]
+            aliases = [name for name, first_holder in self._memory.items() if first_holder == memory]
+            if memory in self._sources or any(defined[name] < index < last_read.get(name, 0) for name in aliases):
+                return False
+        return True
+
+    def _read(self, module: fx.GraphModule, operands: list[Argument], prefix: str) -> list[Argument]:
+        known: dict[fx.Node, Any] = {}
+        remaining = iter(operands)
+
+        def convert(value: Any) -> Any:
+            if isinstance(value, fx.Node):
+                return known[value]
+            if isinstance(value, list | tuple):
+                return [convert(element) for element in value]
+            if isinstance(value, int) and not -(2**63) <= value < 2**63:
+                return float(value)
+            return value if isinstance(value, bool | int | float | str | None) else str(value).removeprefix("torch.")
+
+        for node in module.graph.nodes:
+            args, name = convert(node.args), prefix + node.name
+            if node.op == "placeholder":
+                known[node] = next(remaining)
+            elif node.op == "get_attr":
+                known[node] = node.target
+            elif node.op == "output":
+                return args[0] if isinstance(args[0], list) else args[:1]
+            elif node.target is operator.getitem and isinstance(args[0], list):
+                known[node] = args[0][args[1]]
+            elif (position := _position_of_plain_region(node)) is not None:
+                known[node] = self._read(getattr(module, args[position]), args[position + 1 :], f"{name}/")
+            else:
+                known[node] = self._add(node, name, args, {key: convert(value) for key, value in node.kwargs.items()})
+        return []
+
+    def _add(self, node: fx.Node, name: str, args: list[Argument], kwargs: dict[str, Argument]) -> Argument:
+        target, value = node.target, node.meta.get("val")
+        is_aten = isinstance(target, OpOverload)
+        keys = [a.name for a in target._schema.arguments] if isinstance(target, OpOverload) else map(chr, range(ord("a"), 2**16))
+        is_list = isinstance(value, list | tuple)
+        values = {f"{name}.{i}": part for i, part in enumerate(value)} if isinstance(value, list | tuple) else {name: value}
+        results = [Result(key, traced_tensor(part) if isinstance(part, torch.Tensor) else None) for key, part in values.items()]
+        operation = Operation(target_name(target), dict(zip(keys, args, strict=False)) | kwargs, results)
+        if is_aten:
+            self._note_memory(target, operation, values)
+        self._values |= values
+        self.all.append(operation)
+        return [Reference(key) for key in values] if is_list else Reference(name)
+
+    def _note_memory(self, target: Any, operation: Operation, values: dict[str, Any]) -> None:
+        if target._schema.is_mutable and target is not torch.ops.aten.detach_.default:
+            self._writes[len(self.all)] = target
+        # The schema knows what may alias with other strides. The trace knows what does, as dropout's result.
+        may_alias = any(result.alias_info for result in target._schema.returns)
+        operands = [name for name in operation.reads() if isinstance(self._values[name], torch.Tensor)]
+        for name, value in values.items():
+            if isinstance(value, torch.Tensor):
+                shared = (o for o in operands if may_alias or torch._C._is_alias_of(value, self._values[o]))
+                self._memory[name] = self._memory.get(next(shared, name), name)
+
+    def _without_dead(self) -> list[Operation]:
+        live = {output.name for output in self.outputs if isinstance(output, Reference)}
+        needed = []
+        for operation in reversed(self.all):
+            has_effect = all(self._values[result.name] is None for result in operation.results)
+            if (has_effect and "_assert_tensor_metadata" not in operation.target) or any(r.name in live for r in operation.results):
+                live.update(operation.reads())
+                needed.append(operation)
+        return needed[::-1]
+
+
+def _position_of_plain_region(node: fx.Node) -> int | None:
+    """Where the subgraph is among the arguments of a region that changes nothing in inference."""
+    if node.target is torch.ops.higher_order.wrap_with_set_grad_enabled:
+        return 1
+    if node.target is torch.ops.higher_order.wrap_with_autocast and not node.args[2]:
+        return 4
+    return None

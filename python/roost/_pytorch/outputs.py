@@ -1,0 +1,96 @@
+"""Splits a model's result into the values that an engine computes and the structure around them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from roost._pytorch.arguments import PLAIN_VALUES, unique_name
+from roost._structure import Kind, Structure
+from roost.errors import UnsupportedError
+
+NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+class Outputs:
+    def __init__(self, result: Any) -> None:
+        self.values: list[Any] = []
+        self.names: list[str] = []
+        self.structure = self._visit(result, None)
+
+    def _visit(self, value: Any, name: str | None) -> Structure:
+        if isinstance(value, (torch.Tensor, *NUMBERS)):
+            self.names.append(unique_name(name or f"output_{len(self.values)}", self.names))
+            self.values.append(value)
+            output = Structure(Kind.OUTPUT, len(self.values) - 1)
+            return output if isinstance(value, torch.Tensor) else Structure(Kind.CUSTOM, _only_element, (output,))
+        if _is_transformers(value, "Cache"):
+            return Structure(Kind.CONSTANT)
+        if isinstance(value, PLAIN_VALUES):
+            return Structure(Kind.CONSTANT, value)
+        if type(value) in (tuple, list, torch.Size):
+            parts = self._numbered([part for part in value if not _is_transformers(part, "Cache")], name)
+            if type(value) is torch.Size:
+                return Structure(Kind.CUSTOM, torch.Size, parts)
+            return Structure(Kind.TUPLE if type(value) is tuple else Kind.LIST, None, parts)
+        if type(value) is dict:
+            return Structure(Kind.DICT, None, self._named(value, name), tuple(value))
+        if dataclasses.is_dataclass(value):
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            if isinstance(value, OrderedDict) and _is_transformers(value, "ModelOutput"):
+                fields = dict(value) | {key: field for key, field in fields.items() if key not in value}
+                return Structure(Kind.RECORD, type(value), self._named(fields, name), tuple(fields))
+            return Structure(Kind.CUSTOM, _FillFields(type(value), tuple(fields)), self._named(fields, name))
+        return self._visit_registered(value, name)
+
+    def _visit_registered(self, value: Any, name: str | None) -> Structure:
+        children, tree = pytree.tree_flatten(value, is_leaf=lambda child: child is not value)
+        if tree.is_leaf():
+            raise UnsupportedError(
+                f"the model must return tensors, plain values or containers of them, but returns a {type(value).__name__}"
+            )
+        keys = list(value) if isinstance(value, dict) else getattr(value, "_fields", getattr(value, "__match_args__", ()))
+        if len(keys) == len(children):
+            return Structure(Kind.CUSTOM, _Unflatten(tree), self._named(dict(zip(keys, children, strict=True)), name))
+        return Structure(Kind.CUSTOM, _Unflatten(tree), self._numbered(children, name))
+
+    def _named(self, parts: dict[Any, Any], name: str | None) -> tuple[Structure, ...]:
+        return tuple(self._visit(part, f"{name}_{key}" if name else str(key)) for key, part in parts.items())
+
+    def _numbered(self, parts: list[Any], name: str | None) -> tuple[Structure, ...]:
+        return tuple(self._visit(part, name and f"{name}_{index}") for index, part in enumerate(parts))
+
+
+def _is_transformers(value: Any, class_name: str) -> bool:
+    return any(c.__name__ == class_name and c.__module__.startswith("transformers.") for c in type(value).__mro__)
+
+
+def _only_element(parts: list[Any]) -> Any:
+    return parts[0].item()
+
+
+@dataclass(frozen=True)
+class _Unflatten:
+    tree: pytree.TreeSpec
+
+    def __call__(self, parts: list[Any]) -> Any:
+        return self.tree.unflatten(parts)
+
+
+@dataclass(frozen=True)
+class _FillFields:
+    """Bypasses the constructor, whose work on the fields is in the graph already."""
+
+    cls: type
+    names: tuple[str, ...]
+
+    def __call__(self, parts: list[Any]) -> Any:
+        instance: Any = object.__new__(self.cls)
+        for name, part in zip(self.names, parts, strict=True):
+            object.__setattr__(instance, name, part)
+        return instance

@@ -1,0 +1,132 @@
+"""Exports a module, leaving it as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from roost._pytorch.arguments import Arguments, first_accelerator
+from roost._pytorch.export import Export
+from roost._pytorch.outputs import Outputs
+from roost._structure import Structure
+from roost.errors import Error, InputError, UnsupportedError
+
+# PyTorch's tracing state belongs to the whole process.
+_tracing = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Example:
+    shape: list[int]
+    dynamic_axes: list[int]
+
+
+@dataclass(frozen=True)
+class ModuleExport:
+    export: Export
+    structure: Structure
+    output_names: list[str]
+    answers: list[Any]
+    """The conditions on sizes that the model's own code branched on, as they came out."""
+
+
+class Tracer:
+    def __init__(self, model: torch.nn.Module, arguments: Arguments) -> None:
+        self.arguments = arguments
+        self._model = model
+        held = [tensor.device for tensor in (*model.parameters(), *model.buffers())]
+        home = first_accelerator(held) or next(iter(held), torch.device("cpu"))
+        as_given = [t.device if t.device is not None and _is_usable(t.device) else home for t in arguments.tensors]
+        # An example's device matters to a model that moves tensors. Any other needs them beside its weights.
+        self._placements = list(dict.fromkeys([tuple(as_given), (home,) * len(as_given)]))
+
+    def trace(self, examples: Sequence[Example]) -> ModuleExport:
+        """Raises InputError if the model rejects these shapes."""
+        for devices in self._placements[:-1]:
+            with contextlib.suppress(InputError):
+                traced = self._trace_on(devices, examples)
+                self._placements = [devices]
+                return traced
+        return self._trace_on(self._placements[-1], examples)
+
+    def _trace_on(self, devices: Sequence[torch.device], examples: Sequence[Example]) -> ModuleExport:
+        tensors = [
+            torch.empty(example.shape, dtype=getattr(torch, tensor.spec.dtype or "float32"), device=device)
+            for tensor, example, device in zip(self.arguments.tensors, examples, devices, strict=True)
+        ]
+        dynamic = [dict.fromkeys(example.dynamic_axes, torch.export.Dim.AUTO) for example in examples]
+        seen: list[tuple[Structure, list[str]]] = []
+        answers: list[Any] = []
+        arguments = self.arguments
+
+        class Flattened(torch.nn.Module):
+            def __init__(self, model: torch.nn.Module) -> None:
+                super().__init__()
+                self.model = model
+
+            def forward(self, tensors: list[torch.Tensor]) -> list[Any]:
+                args, kwargs = arguments.rebuild(tensors)
+                with _noting_branches(answers):
+                    outputs = Outputs(self.model(*args, **kwargs))
+                seen.append((outputs.structure, outputs.names))
+                return outputs.values
+
+        with _tracing, _as_in_eval(self._model), torch.no_grad():
+            try:
+                exported = torch.export.export(
+                    Flattened(self._model), (tensors,), dynamic_shapes=(dynamic,) if any(dynamic) else None, strict=False
+                )
+            except Error:
+                raise
+            except GuardOnDataDependentSymNode as error:
+                raise UnsupportedError("the model's control flow or sizes depend on the values in a tensor") from error
+            except Exception as error:
+                found = ", ".join(f"{a.name}: {str(t.dtype).removeprefix('torch.')}{list(t.shape)}" for a, t in zip(arguments.tensors, tensors, strict=True))
+                raise InputError(f"PyTorch cannot export the model for ({found}): {error}") from error
+            return ModuleExport(Export(exported, prefix="model."), *seen[-1], answers)
+
+
+def _is_usable(device: torch.device) -> bool:
+    """A fake example may name a GPU that is not here."""
+    return device.type == "cpu" or (device.type == "cuda" and (device.index or 0) < torch.cuda.device_count())
+
+
+@contextlib.contextmanager
+def _as_in_eval(model: torch.nn.Module) -> Iterator[None]:
+    """Sets the flags directly, since an overridden `train` may change weights."""
+    training = [module for module in model.modules() if module.training]
+    try:
+        for module in training:
+            module.training = False
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+@contextlib.contextmanager
+def _noting_branches(answers: list[Any]) -> Iterator[None]:
+    """Export takes every dynamic size to be at least 2, and answers `size == 1` without recording a guard."""
+    answer_of = torch.SymBool.__bool__
+
+    def answer_and_note(condition: torch.SymBool) -> bool:
+        answer = bool(answer_of(condition))  # type: ignore[no-untyped-call]
+        asker = sys._getframe(1).f_globals.get("__name__", "")
+        # What PyTorch asks inside an operator is no branch of the model, and the lowering decides it anew.
+        if asker.startswith("torch.nn.") or not asker.startswith("torch."):
+            answers.append(condition.node.expr if answer else sympy.Not(condition.node.expr))
+        return answer
+
+    torch.SymBool.__bool__ = answer_and_note  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        torch.SymBool.__bool__ = answer_of  # type: ignore[method-assign]

@@ -1,0 +1,25 @@
+"""A message names the thing, what was expected and what was found."""
+
+
+class Error(Exception):
+    """Base of every error that Roost raises."""
+
+
+class DeviceError(Error, ValueError):
+    """A device is absent, misnamed or has failed."""
+
+
+class InputError(Error, ValueError):
+    """An argument does not fit what the function or the engine takes."""
+
+
+class WeightError(Error, ValueError):
+    """A weight is missing, unknown, or has the wrong shape or type."""
+
+
+class FormatError(Error, ValueError):
+    """A model is malformed."""
+
+
+class UnsupportedError(Error):
+    """A model is valid but needs something that Roost lacks."""
