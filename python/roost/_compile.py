@@ -66,7 +66,9 @@ def compile(
 
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
-        raise UnsupportedError(f"the model must be a torch.nn.Module or an ExportedProgram, but it is a {type(model).__name__}")
+        raise UnsupportedError(
+            f"the model must be a torch.nn.Module or an ExportedProgram, but it is a {type(model).__name__}"
+        )
     from roost import _pytorch
 
     imported = _pytorch.import_model(model, inputs, kwarg_inputs, weights or {})

@@ -23,7 +23,13 @@ def lower(program: Program, /) -> Graph: ...
 
 class Engine:
     def __init__(
-        self, graph: Graph, weights: dict[str, Any], options: Options, signature: Signature, structure: Structure, /
+        self,
+        graph: Graph,
+        weights: dict[str, Any],
+        options: Options,
+        signature: Signature,
+        structure: Structure,
+        /,
     ) -> None: ...
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
     def _run(self, inputs: dict[str, Any], outputs: dict[str, Any], /) -> dict[str, Any]: ...

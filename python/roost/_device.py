@@ -44,7 +44,9 @@ class Device:
         elif isinstance(spec, Device):
             allow_gpu_fallback |= spec.allow_gpu_fallback
         elif not isinstance(spec, str | getattr(sys.modules.get("torch"), "device", str)):
-            raise DeviceError(f"a device must be a name, a torch.device or a roost.Device, but it is {spec!r}")
+            raise DeviceError(
+                f"a device must be a name, a torch.device or a roost.Device, but it is {spec!r}"
+            )
         kind, index = _core.parse_device(str(spec))
         object.__setattr__(self, "kind", kind)
         object.__setattr__(self, "index", None if index < 0 else index)

@@ -41,16 +41,28 @@ class Input:
             low, high = _sizes("min_shape", min_shape), _sizes("max_shape", max_shape)
             best = high if opt_shape is None else _sizes("opt_shape", opt_shape)
         else:
-            raise InputError("an Input takes either shape, or min_shape and max_shape with an optional opt_shape")
+            raise InputError(
+                "an Input takes either shape, or min_shape and max_shape with an optional opt_shape"
+            )
         if not len(low) == len(best) == len(high) or not all(
             a <= b <= c for a, b, c in zip(low, best, high, strict=True)
         ):
-            raise InputError(f"expected min_shape <= opt_shape <= max_shape on every axis, but found {low}, {best} and {high}")
+            raise InputError(
+                f"expected min_shape <= opt_shape <= max_shape on every axis, but found {low}, {best} and {high}"
+            )
         names = (None,) * len(low) if dims is None else tuple(dims)
-        if isinstance(dims, str) or len(names) != len(low) or not all(isinstance(name, str | None) for name in names):
+        if (
+            isinstance(dims, str)
+            or len(names) != len(low)
+            or not all(isinstance(name, str | None) for name in names)
+        ):
             raise InputError(f"dims must have a name or None for each of {len(low)} axes, but it is {dims!r}")
         vars(self).update(
-            min_shape=low, opt_shape=best, max_shape=high, dtype=None if dtype is None else dtype_name(dtype), dims=names
+            min_shape=low,
+            opt_shape=best,
+            max_shape=high,
+            dtype=None if dtype is None else dtype_name(dtype),
+            dims=names,
         )
 
 
@@ -60,7 +72,9 @@ def _sizes(argument: str, shape: Sequence[int]) -> tuple[int, ...]:
     except TypeError as error:
         raise InputError(f"{argument} must be a sequence of integers, but it is {shape!r}") from error
     if any(size < 0 for size in sizes):
-        raise InputError(f"{argument} must not have negative sizes, but it is {sizes}; give min_shape and max_shape")
+        raise InputError(
+            f"{argument} must not have negative sizes, but it is {sizes}; give min_shape and max_shape"
+        )
     return sizes
 
 
@@ -71,4 +85,6 @@ def dtype_name(dtype: Any) -> str:
     try:
         return str(np.dtype(dtype).name)
     except TypeError as error:
-        raise InputError(f"dtype must be PyTorch's, NumPy's or the name of one, but it is {dtype!r}") from error
+        raise InputError(
+            f"dtype must be PyTorch's, NumPy's or the name of one, but it is {dtype!r}"
+        ) from error

@@ -74,19 +74,25 @@ class Signature:
             try:
                 leaves = [argument] if parameter.flatten is None else parameter.flatten(argument)
             except ValueError as error:
-                raise InputError(f"'{parameter.name}' must be nested as it was when compiled: {error}") from None
+                raise InputError(
+                    f"'{parameter.name}' must be nested as it was when compiled: {error}"
+                ) from None
             for expected, found in zip(parameter.leaves, leaves, strict=True):
                 if isinstance(expected, Slot):
                     inputs[expected.index] = found
                 elif not is_same_value(expected, found):
                     shown = "a tensor" if hasattr(found, "__dlpack__") else repr(found)
-                    raise InputError(f"the engine was compiled with {expected!r} for '{parameter.name}', but found {shown}")
+                    raise InputError(
+                        f"the engine was compiled with {expected!r} for '{parameter.name}', but found {shown}"
+                    )
         return inputs
 
     def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         positional = {p.position: p.name for p in self.parameters if p.position is not None}
         if len(args) > len(positional):
-            raise InputError(f"expected at most {len(positional)} positional arguments, but found {len(args)}; {self._usage()}")
+            raise InputError(
+                f"expected at most {len(positional)} positional arguments, but found {len(args)}; {self._usage()}"
+            )
         given = {positional[position]: argument for position, argument in enumerate(args)}
         keywords = {parameter.name for parameter in self.parameters if parameter.takes_keyword}
         for name in kwargs:

@@ -55,7 +55,7 @@ aten::Source source_of(nb::handle object) {
                       traced_tensor_of(object.attr("tensor")),
                       {}};
   if (source.kind == aten::Source::Kind::Literal) {
-    source.data = copy_to(borrow_when_ready(object.attr("data"), source.label), Device());
+    source.data = borrow_when_ready(object.attr("data"), source.label);
   }
   return source;
 }

@@ -6,7 +6,6 @@
 
 #include "core/fail.h"
 #include "frontend/indexing.h"
-#include "frontend/statistics.h"
 
 namespace roost::frontend {
 namespace {
@@ -68,7 +67,7 @@ Labelled sum_all_but(GraphBuilder& builder, const Labelled& x, const Labels& nee
       kept += label;
     }
   }
-  return {drop_axes(builder, reduce(builder, ReduceOp::Sum, x.value, axes), axes), kept};
+  return {drop_axes(builder, builder.reduce(ReduceOp::Sum, x.value, axes), axes), kept};
 }
 
 Labelled contract(GraphBuilder& builder, Labelled a, Labelled b, const Labels& needed) {

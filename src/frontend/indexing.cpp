@@ -150,7 +150,7 @@ Value pad_with_border(GraphBuilder& builder, Value x, int axis, const Size& befo
   switch (border) {
     case Border::Reflect:
       builder.require({extent - 1 - max(before, after), Requirement::Test::NonNegative,
-                       "a reflected border is narrower than its axis"});
+                       "a reflected border to be narrower than its axis"});
       position = builder.map(MapOp::Sub, {last, builder.map(MapOp::Abs, {position})});
       position = builder.map(MapOp::Sub, {last, builder.map(MapOp::Abs, {position})});
       break;

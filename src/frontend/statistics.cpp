@@ -11,7 +11,7 @@ namespace {
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 Term reduced(ReduceOp op, const Term& x, const std::vector<int>& axes) {
-  return x.with(reduce(x.builder(), op, x, axes));
+  return x.with(x.builder().reduce(op, x, axes));
 }
 
 Value apply(const Term& x, ChannelAffine affine, DType result) {
@@ -26,14 +26,6 @@ Value apply(const Term& x, ChannelAffine affine, DType result) {
 
 }  // namespace
 
-Value reduce(GraphBuilder& builder, ReduceOp op, Value x, const std::vector<int>& axes) {
-  return axes.empty() ? x : builder.reduce(op, x, axes);
-}
-
-Value mean(GraphBuilder& builder, Value x, const std::vector<int>& axes) {
-  return axes.empty() ? x : builder.mean(x, axes);
-}
-
 Value arg_reduce(GraphBuilder& builder, ReduceOp op, Value x, int axis) {
   const Term wide = Term(builder, x).to(is_float(x->dtype()) ? arithmetic_type(x->dtype()) : DType::Int64);
   Term wins = wide == reduced(op, wide, {axis});
@@ -45,8 +37,8 @@ Value arg_reduce(GraphBuilder& builder, ReduceOp op, Value x, int axis) {
 
 Value variance(GraphBuilder& builder, Value x, const std::vector<int>& axes, double correction) {
   const Term wide = Term(builder, x).widened();
-  const Term deviation = wide - wide.with(mean(builder, wide, axes));
-  if (correction == 0) return mean(builder, deviation * deviation, axes);
+  const Term deviation = wide - wide.with(builder.mean(wide, axes));
+  if (correction == 0) return builder.mean(deviation * deviation, axes);
   Size count = 1;
   for (const int axis : axes) count = count * x->size(axis);
   const Term freedom = wide.with(builder.size_value(count)).to(wide->dtype()) - correction;

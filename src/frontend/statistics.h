@@ -7,10 +7,6 @@
 /// Reductions and normalisations that model formats share. Axes are not negative, and stay with size 1.
 namespace roost::frontend {
 
-/// Like GraphBuilder's, but an empty list of axes reduces nothing.
-Value reduce(GraphBuilder& builder, ReduceOp op, Value x, const std::vector<int>& axes);
-Value mean(GraphBuilder& builder, Value x, const std::vector<int>& axes);
-
 /// The first position of the Min or Max along `axis`. NaN wins.
 Value arg_reduce(GraphBuilder& builder, ReduceOp op, Value x, int axis);
 /// The squared deviations summed and divided by their count less `correction`, in x's arithmetic type.

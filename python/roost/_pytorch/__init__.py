@@ -45,7 +45,9 @@ def import_model(
     elif isinstance(model, torch.jit.ScriptModule):
         raise UnsupportedError("the model is TorchScript; pass the torch.nn.Module that it was made from")
     elif isinstance(inputs, Mapping):
-        raise InputError("inputs must be a tuple of arguments, but it is a mapping; keywords go in kwarg_inputs")
+        raise InputError(
+            "inputs must be a tuple of arguments, but it is a mapping; keywords go in kwarg_inputs"
+        )
     else:
         arguments = Arguments.of_module(model, args, kwargs)
         trace = trace_over_ranges(Tracer(model, arguments))
@@ -53,7 +55,13 @@ def import_model(
     graph = _core.lower(trace.program)
     weights = choose_weights(trace.program, trace.state, supplied_weights)
     held = [*weights.values(), *trace.state.values()]
-    accelerator = first_accelerator([*(getattr(t, "device", None) for t in held), *(t.device for t in examples)])
+    accelerator = first_accelerator(
+        [*(getattr(t, "device", None) for t in held), *(t.device for t in examples)]
+    )
     return ImportedModel(
-        graph, weights, arguments.signature, trace.structure, None if accelerator is None else Device(accelerator)
+        graph,
+        weights,
+        arguments.signature,
+        trace.structure,
+        None if accelerator is None else Device(accelerator),
     )

@@ -44,7 +44,9 @@ class Arguments:
         try:
             declared.bind(*args, **kwargs)
         except TypeError as error:
-            raise InputError(f"the inputs do not fit the model's arguments ({', '.join(declared.parameters)}): {error}") from None
+            raise InputError(
+                f"the inputs do not fit the model's arguments ({', '.join(declared.parameters)}): {error}"
+            ) from None
         self.tensors: list[TensorArgument] = []
         self._declared = declared.parameters
         self._positions = {
@@ -67,10 +69,15 @@ class Arguments:
     def rebuild(self, tensors: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         """The positional and keyword arguments, with `tensors` in the place of the examples."""
         values = [
-            (name, tree.unflatten([tensors[leaf.index] if isinstance(leaf, Slot) else leaf for leaf in leaves]))
+            (
+                name,
+                tree.unflatten([tensors[leaf.index] if isinstance(leaf, Slot) else leaf for leaf in leaves]),
+            )
             for name, (leaves, tree) in self._given.items()
         ]
-        return [value for _, value in values[: self._positional_count]], dict(values[self._positional_count :])
+        return [value for _, value in values[: self._positional_count]], dict(
+            values[self._positional_count :]
+        )
 
     @property
     def signature(self) -> Signature:
@@ -85,14 +92,18 @@ class Arguments:
         if name not in self._given:
             return Parameter(name, position, takes_keyword, [default], may_be_omitted=True)
         leaves, tree = self._given[name]
-        is_default = not any(isinstance(leaf, Slot) for leaf in leaves) and is_same_value(tree.unflatten(leaves), default)
+        is_default = not any(isinstance(leaf, Slot) for leaf in leaves) and is_same_value(
+            tree.unflatten(leaves), default
+        )
         flatten = None if tree.is_leaf() else tree.flatten_up_to
         return Parameter(name, position, takes_keyword, leaves, flatten, is_default)
 
     def _take_apart(self, name: str, value: Any) -> tuple[list[Any], pytree.TreeSpec]:
         found, tree = pytree.tree_flatten_with_path(value)
         steps = [[str(*vars(key).values()) for key in path] for path, _ in found]
-        return [self._leaf("_".join([name, *path]), leaf) for path, (_, leaf) in zip(steps, found, strict=True)], tree
+        return [
+            self._leaf("_".join([name, *path]), leaf) for path, (_, leaf) in zip(steps, found, strict=True)
+        ], tree
 
     def _leaf(self, name: str, value: Any) -> Any:
         if isinstance(value, PLAIN_VALUES):
@@ -108,5 +119,7 @@ class Arguments:
         if not isinstance(getattr(torch, spec.dtype or "float32", None), torch.dtype):
             raise InputError(f"'{name}' must have a dtype that PyTorch has, but it is {spec.dtype}")
         name = unique_name(name, [tensor.name for tensor in self.tensors])
-        self.tensors.append(TensorArgument(name, spec, value.device if isinstance(value, torch.Tensor) else None))
+        self.tensors.append(
+            TensorArgument(name, spec, value.device if isinstance(value, torch.Tensor) else None)
+        )
         return Slot(len(self.tensors) - 1)

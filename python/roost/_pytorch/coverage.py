@@ -34,7 +34,9 @@ def trace_over_ranges(tracer: Tracer) -> Trace:
     shapes = first.export.input_shapes
     for axis, size in flat_pairs(axes, shapes):
         if size.is_Integer and declared[axis.label].min != declared[axis.label].max:
-            raise InputError(f"{axis.label} is declared as {declared[axis.label]}, but the model fixes it at {size}")
+            raise InputError(
+                f"{axis.label} is declared as {declared[axis.label]}, but the model fixes it at {size}"
+            )
     sizes = Sizes(axes, shapes)
     traced = {size: value for size, value in flat_pairs(shapes, [example.shape for example in examples])}
     symbols = {s.name: Symbol(label, sizes.ranges[label], traced[s]) for s, label in sizes.labels.items()}
@@ -53,7 +55,9 @@ def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes) 
         try:
             other = _trace_part(tracer, part, shapes, sizes.labels)
         except InputError as error:
-            raise InputError(f"the range goes beyond what the model allows {_where(part, sizes.ranges)}: {error}") from error
+            raise InputError(
+                f"the range goes beyond what the model allows {_where(part, sizes.ranges)}: {error}"
+            ) from error
         covered = _traced_ranges(other)
         if other.structure != trace.structure or not _core.lower_alike(trace.program, other.program, covered):
             raise UnsupportedError(
@@ -61,14 +65,19 @@ def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes) 
                 "leave that out of the range, or compile an engine for each part"
             )
         open_parts += _outside(part, covered)
-    raise UnsupportedError(f"the model branches on its sizes in more than {_MOST_TRACES} ways; narrow the ranges")
+    raise UnsupportedError(
+        f"the model branches on its sizes in more than {_MOST_TRACES} ways; narrow the ranges"
+    )
 
 
 def _trace_part(tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: dict[Any, str]) -> Trace:
     values = {symbol: _value_to_trace(part[label]) for symbol, label in labels.items()}
     varying = {symbol for symbol, label in labels.items() if _is_dynamic(part[label])}
     examples = [
-        Example([int(size.subs(values)) for size in shape], [i for i, size in enumerate(shape) if size.free_symbols & varying])
+        Example(
+            [int(size.subs(values)) for size in shape],
+            [i for i, size in enumerate(shape) if size.free_symbols & varying],
+        )
         for shape in shapes
     ]
     exported = tracer.trace(examples)
@@ -83,7 +92,9 @@ def _trace_part(tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: d
     return _describe(tracer, exported, symbols, [])
 
 
-def _describe(tracer: Tracer, exported: ModuleExport, symbols: dict[str, Symbol], conditions: list[Any]) -> Trace:
+def _describe(
+    tracer: Tracer, exported: ModuleExport, symbols: dict[str, Symbol], conditions: list[Any]
+) -> Trace:
     # SymPy itself answers `size == 0`, unseen, so a trace never speaks for an empty axis.
     sizes = {size for shape in exported.export.input_shapes for size in shape if size.is_Symbol}
     not_empty = [sympy.Ge(size, 1, evaluate=False) for size in sizes]
@@ -107,7 +118,9 @@ def _value_to_trace(bounds: Range) -> int:
 
 
 def _example(bounds: Sequence[Range]) -> Example:
-    return Example([_value_to_trace(b) for b in bounds], [axis for axis, b in enumerate(bounds) if _is_dynamic(b)])
+    return Example(
+        [_value_to_trace(b) for b in bounds], [axis for axis, b in enumerate(bounds) if _is_dynamic(b)]
+    )
 
 
 def _traced_ranges(trace: Trace) -> Ranges:
@@ -126,5 +139,7 @@ def _outside(whole: Ranges, covered: Ranges) -> Iterator[Ranges]:
 
 
 def _where(part: Ranges, whole: Ranges) -> str:
-    narrowed = (label for label in whole if (part[label].min, part[label].max) != (whole[label].min, whole[label].max))
+    narrowed = (
+        label for label in whole if (part[label].min, part[label].max) != (whole[label].min, whole[label].max)
+    )
     return "where " + " and ".join(f"{label} is {part[label]}" for label in narrowed)

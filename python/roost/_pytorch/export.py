@@ -36,11 +36,19 @@ class Export:
     def __init__(self, exported: ExportedProgram, prefix: str = "") -> None:
         self._exported, self._operations = _lowerable(exported)
         self._prefix = prefix
-        self._traced = {n.name: n.meta.get("val") for n in self._exported.graph.nodes if n.op == "placeholder"}
-        user_inputs = [s.arg.name for s in self._exported.graph_signature.input_specs if s.kind == InputKind.USER_INPUT]
-        self._inputs = {name: self._traced[name] for name in user_inputs if isinstance(self._traced[name], torch.Tensor)}
+        self._traced = {
+            n.name: n.meta.get("val") for n in self._exported.graph.nodes if n.op == "placeholder"
+        }
+        user_inputs = [
+            s.arg.name for s in self._exported.graph_signature.input_specs if s.kind == InputKind.USER_INPUT
+        ]
+        self._inputs = {
+            name: self._traced[name] for name in user_inputs if isinstance(self._traced[name], torch.Tensor)
+        }
         self.state = {name.removeprefix(prefix): tensor for name, tensor in exported.state_dict.items()}
-        self.input_shapes = [[expression_of(size) for size in tensor.shape] for tensor in self._inputs.values()]
+        self.input_shapes = [
+            [expression_of(size) for size in tensor.shape] for tensor in self._inputs.values()
+        ]
 
     def program(
         self,
@@ -52,12 +60,27 @@ class Export:
         """`conditions` join export's own guards. `output_positions` says where each output is returned."""
         labels = dict(zip(self._inputs, input_names, strict=True))
         sinks = self._sinks(labels, output_positions)
-        read = {name for op in self._operations.needed for name in op.reads()} | {sink.value.name for sink in sinks}
-        sources = [Source(SourceKind.INPUT, name, labels[name], traced_tensor(t)) for name, t in self._inputs.items()]
-        return Program(symbols, self._guards(symbols, conditions), sources + self._held(read), self._operations.needed, sinks)
+        read = {name for op in self._operations.needed for name in op.reads()} | {
+            sink.value.name for sink in sinks
+        }
+        sources = [
+            Source(SourceKind.INPUT, name, labels[name], traced_tensor(t)) for name, t in self._inputs.items()
+        ]
+        return Program(
+            symbols,
+            self._guards(symbols, conditions),
+            sources + self._held(read),
+            self._operations.needed,
+            sinks,
+        )
 
     def _guards(self, symbols: dict[str, Symbol], conditions: Sequence[Any]) -> list[str]:
-        sizes = (size for tensor in self._inputs.values() for size in tensor.shape if isinstance(size, torch.SymInt))
+        sizes = (
+            size
+            for tensor in self._inputs.values()
+            for size in tensor.shape
+            if isinstance(size, torch.SymInt)
+        )
         environment = next((size.node.shape_env for size in sizes), None)
         if environment is None:
             return []
@@ -68,35 +91,54 @@ class Export:
 
     def _held(self, read: set[str]) -> list[Source]:
         labels = weight_labels(self.state)
-        sources = []
+        sources, hollow = [], []
         for spec in self._exported.graph_signature.input_specs:
             name = spec.arg.name
             if spec.kind == InputKind.USER_INPUT or name not in read:
                 continue
             if spec.target is None or not isinstance(self._traced[name], torch.Tensor):
-                raise UnsupportedError(f"the model may hold only tensors, but '{name}' is a {spec.kind.name.lower()}")
+                raise UnsupportedError(
+                    f"the model may hold only tensors, but '{name}' is a {spec.kind.name.lower()}"
+                )
             label, tensor = spec.target.removeprefix(self._prefix), traced_tensor(self._traced[name])
-            if spec.target in self._exported.constants:
-                sources.append(Source(SourceKind.LITERAL, name, label, tensor, self._exported.constants[spec.target]))
-            else:
+            constant: Any = self._exported.constants.get(spec.target)
+            if constant is None:
                 sources.append(Source(SourceKind.WEIGHT, name, labels[label], tensor))
-        if hollow := [source.label for source in sources if not has_values(source.data)]:
-            raise WeightError(f"constants and non-persistent buffers need values, but these are meta or fake: {', '.join(hollow)}")
+            elif has_values(constant):
+                sources.append(Source(SourceKind.LITERAL, name, label, tensor, constant.cpu()))
+            else:
+                hollow.append(label)
+        if hollow:
+            raise WeightError(
+                f"constants and non-persistent buffers need values, but these are meta or fake: {', '.join(hollow)}"
+            )
         return sources
 
     def _sinks(self, input_labels: dict[str, str], output_positions: dict[str, int]) -> list[Sink]:
-        outputs = list(zip(self._exported.graph_signature.output_specs, self._operations.outputs, strict=True))
+        outputs = list(
+            zip(self._exported.graph_signature.output_specs, self._operations.outputs, strict=True)
+        )
         returned = [value for spec, value in outputs if spec.kind == OutputKind.USER_OUTPUT]
         sinks = []
         for name, position in output_positions.items():
             value = returned[position]
             if not isinstance(value, Reference):
-                raise UnsupportedError(f"the output '{name}' must be computed by the graph, but it is {value!r}")
+                raise UnsupportedError(
+                    f"the output '{name}' must be computed by the graph, but it is {value!r}"
+                )
             sinks.append(Sink(name, value))
         for spec, value in outputs:
-            if spec.kind != OutputKind.USER_OUTPUT and spec.target is not None and isinstance(value, Reference):
+            if (
+                spec.kind != OutputKind.USER_OUTPUT
+                and spec.target is not None
+                and isinstance(value, Reference)
+            ):
                 is_input = spec.kind == OutputKind.USER_INPUT_MUTATION
-                written = input_labels[spec.target] if is_input else f"self.{spec.target.removeprefix(self._prefix)}"
+                written = (
+                    input_labels[spec.target]
+                    if is_input
+                    else f"self.{spec.target.removeprefix(self._prefix)}"
+                )
                 sinks.append(Sink(f"{written} (updated)", value, written))
         return sinks
 
@@ -107,13 +149,19 @@ def _lowerable(exported: ExportedProgram) -> tuple[ExportedProgram, Operations]:
     if is_complete and operations.writes_are_private():
         return exported, operations
     # This also makes the graph functional.
-    table = {op: rule for op, rule in torch.export.default_decompositions().items() if not _core.has_lowering(str(op))}
+    table = {
+        op: rule
+        for op, rule in torch.export.default_decompositions().items()
+        if not _core.has_lowering(str(op))
+    }
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             rewritten = exported.run_decompositions(table)
     except Exception as error:
         if is_complete:
-            raise UnsupportedError(f"PyTorch cannot rewrite the model without its in-place writes: {error}") from error
+            raise UnsupportedError(
+                f"PyTorch cannot rewrite the model without its in-place writes: {error}"
+            ) from error
         return exported, operations
     return rewritten, Operations(rewritten.graph_module)

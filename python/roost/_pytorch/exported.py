@@ -56,28 +56,41 @@ def declared_arguments(
     return arguments, given
 
 
-def adopt_program(exported: ExportedProgram, arguments: Arguments, given: list[TensorArgument] | None) -> Trace:
+def adopt_program(
+    exported: ExportedProgram, arguments: Arguments, given: list[TensorArgument] | None
+) -> Trace:
     export = Export(exported)
     hints = dict(flat_pairs(export.input_shapes, [tensor.spec.opt_shape for tensor in arguments.tensors]))
     axes = [axes_of(tensor) for tensor in given or arguments.tensors]
     if given is None:
         axes = [
-            [dataclasses.replace(axis, range=_allowed(exported, size, hints[size], 1)) for axis, size in zip(a, s, strict=True)]
+            [
+                dataclasses.replace(axis, range=_allowed(exported, size, hints[size], 1))
+                for axis, size in zip(a, s, strict=True)
+            ]
             for a, s in zip(axes, export.input_shapes, strict=True)
         ]
     for axis, size in flat_pairs(axes, export.input_shapes):
         _check_within(axis.label, axis.range, _allowed(exported, size, hints[size], 0))
     sizes = Sizes(axes, export.input_shapes)
     if derived := [s for size in hints for s in size.free_symbols if s not in sizes.labels]:
-        raise UnsupportedError(f"each dynamic size must be the size of some input's axis, but {derived[0]} is not")
+        raise UnsupportedError(
+            f"each dynamic size must be the size of some input's axis, but {derived[0]} is not"
+        )
     structure, output_positions = _outputs(exported)
 
     def trace(ranges: Ranges) -> Trace:
         symbols = {s.name: Symbol(label, ranges[label], hints[s]) for s, label in sizes.labels.items()}
         input_names = [tensor.name for tensor in arguments.tensors]
-        return Trace(export.program(symbols, list(sizes.conditions()), input_names, output_positions), structure, export.state)
+        return Trace(
+            export.program(symbols, list(sizes.conditions()), input_names, output_positions),
+            structure,
+            export.state,
+        )
 
-    valid = {label: Range(*bounds) for label, bounds in _core.traced_ranges(trace(sizes.ranges).program).items()}
+    valid = {
+        label: Range(*bounds) for label, bounds in _core.traced_ranges(trace(sizes.ranges).program).items()
+    }
     if given is not None:
         for label, bounds in sizes.ranges.items():
             _check_within(label, bounds, valid[label])
@@ -101,7 +114,9 @@ def _allowed(exported: ExportedProgram, size: Any, hint: int, least: int) -> Ran
     if bounds is None:
         return Range(least, hint, _LARGEST_SIZE)
     # Export writes 2 for a size without a lower bound, and lets its programs run on 0 and 1.
-    return Range(least if bounds.lower <= 2 else int(bounds.lower), hint, int(min(bounds.upper, _LARGEST_SIZE)))
+    return Range(
+        least if bounds.lower <= 2 else int(bounds.lower), hint, int(min(bounds.upper, _LARGEST_SIZE))
+    )
 
 
 def _check_within(label: str, asked: Range, allowed: Range) -> None:
@@ -118,4 +133,6 @@ def _outputs(exported: ExportedProgram) -> tuple[Any, dict[str, int]]:
     leaves = [torch.empty(0) if isinstance(value, torch.Tensor) else value for value in traced]
     positions = {id(leaf): position for position, leaf in enumerate(leaves)}
     outputs = Outputs(pytree.tree_unflatten(leaves, exported.call_spec.out_spec))
-    return outputs.structure, {name: positions[id(value)] for value, name in zip(outputs.values, outputs.names, strict=True)}
+    return outputs.structure, {
+        name: positions[id(value)] for value, name in zip(outputs.values, outputs.names, strict=True)
+    }

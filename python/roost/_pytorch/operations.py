@@ -61,11 +61,15 @@ class Operations:
         for index, target in self._writes.items():
             first, *others = target._schema.arguments
             written = self.all[index].arguments[first.name]
-            if not isinstance(written, Reference) or any(a.alias_info and a.alias_info.is_write for a in others):
+            if not isinstance(written, Reference) or any(
+                a.alias_info and a.alias_info.is_write for a in others
+            ):
                 return False
             memory = self._memory[written.name]
             aliases = [name for name, first_holder in self._memory.items() if first_holder == memory]
-            if memory in self._sources or any(defined[name] < index < last_read.get(name, 0) for name in aliases):
+            if memory in self._sources or any(
+                defined[name] < index < last_read.get(name, 0) for name in aliases
+            ):
                 return False
         return True
 
@@ -80,7 +84,11 @@ class Operations:
                 return [convert(element) for element in value]
             if isinstance(value, int) and not -(2**63) <= value < 2**63:
                 return float(value)
-            return value if isinstance(value, bool | int | float | str | None) else str(value).removeprefix("torch.")
+            return (
+                value
+                if isinstance(value, bool | int | float | str | None)
+                else str(value).removeprefix("torch.")
+            )
 
         for node in module.graph.nodes:
             args, name = convert(node.args), prefix + node.name
@@ -95,16 +103,29 @@ class Operations:
             elif (position := _position_of_plain_region(node)) is not None:
                 known[node] = self._read(getattr(module, args[position]), args[position + 1 :], f"{name}/")
             else:
-                known[node] = self._add(node, name, args, {key: convert(value) for key, value in node.kwargs.items()})
+                known[node] = self._add(
+                    node, name, args, {key: convert(value) for key, value in node.kwargs.items()}
+                )
         return []
 
     def _add(self, node: fx.Node, name: str, args: list[Argument], kwargs: dict[str, Argument]) -> Argument:
         target, value = node.target, node.meta.get("val")
         is_aten = isinstance(target, OpOverload)
-        keys = [a.name for a in target._schema.arguments] if isinstance(target, OpOverload) else map(chr, range(ord("a"), 2**16))
+        keys = (
+            [a.name for a in target._schema.arguments]
+            if isinstance(target, OpOverload)
+            else map(chr, range(ord("a"), 2**16))
+        )
         is_list = isinstance(value, list | tuple)
-        values = {f"{name}.{i}": part for i, part in enumerate(value)} if isinstance(value, list | tuple) else {name: value}
-        results = [Result(key, traced_tensor(part) if isinstance(part, torch.Tensor) else None) for key, part in values.items()]
+        values = (
+            {f"{name}.{i}": part for i, part in enumerate(value)}
+            if isinstance(value, list | tuple)
+            else {name: value}
+        )
+        results = [
+            Result(key, traced_tensor(part) if isinstance(part, torch.Tensor) else None)
+            for key, part in values.items()
+        ]
         operation = Operation(target_name(target), dict(zip(keys, args, strict=False)) | kwargs, results)
         if is_aten:
             self._note_memory(target, operation, values)
@@ -128,7 +149,9 @@ class Operations:
         needed = []
         for operation in reversed(self.all):
             has_effect = all(self._values[result.name] is None for result in operation.results)
-            if (has_effect and "_assert_tensor_metadata" not in operation.target) or any(r.name in live for r in operation.results):
+            if (has_effect and "_assert_tensor_metadata" not in operation.target) or any(
+                r.name in live for r in operation.results
+            ):
                 live.update(operation.reads())
                 needed.append(operation)
         return needed[::-1]

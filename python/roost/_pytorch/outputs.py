@@ -28,7 +28,11 @@ class Outputs:
             self.names.append(unique_name(name or f"output_{len(self.values)}", self.names))
             self.values.append(value)
             output = Structure(Kind.OUTPUT, len(self.values) - 1)
-            return output if isinstance(value, torch.Tensor) else Structure(Kind.CUSTOM, _only_element, (output,))
+            return (
+                output
+                if isinstance(value, torch.Tensor)
+                else Structure(Kind.CUSTOM, _only_element, (output,))
+            )
         if _is_transformers(value, "Cache"):
             return Structure(Kind.CONSTANT)
         if isinstance(value, PLAIN_VALUES):
@@ -54,9 +58,15 @@ class Outputs:
             raise UnsupportedError(
                 f"the model must return tensors, plain values or containers of them, but returns a {type(value).__name__}"
             )
-        keys = list(value) if isinstance(value, dict) else getattr(value, "_fields", getattr(value, "__match_args__", ()))
+        keys = (
+            list(value)
+            if isinstance(value, dict)
+            else getattr(value, "_fields", getattr(value, "__match_args__", ()))
+        )
         if len(keys) == len(children):
-            return Structure(Kind.CUSTOM, _Unflatten(tree), self._named(dict(zip(keys, children, strict=True)), name))
+            return Structure(
+                Kind.CUSTOM, _Unflatten(tree), self._named(dict(zip(keys, children, strict=True)), name)
+            )
         return Structure(Kind.CUSTOM, _Unflatten(tree), self._numbered(children, name))
 
     def _named(self, parts: dict[Any, Any], name: str | None) -> tuple[Structure, ...]:
@@ -67,7 +77,9 @@ class Outputs:
 
 
 def _is_transformers(value: Any, class_name: str) -> bool:
-    return any(c.__name__ == class_name and c.__module__.startswith("transformers.") for c in type(value).__mro__)
+    return any(
+        c.__name__ == class_name and c.__module__.startswith("transformers.") for c in type(value).__mro__
+    )
 
 
 def _only_element(parts: list[Any]) -> Any:

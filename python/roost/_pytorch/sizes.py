@@ -53,7 +53,9 @@ class Sizes:
         for axis, size in self._pairs:
             if size.is_Symbol:
                 joined = [g for g in groups if any(a.label == axis.label or s == size for a, s in g)]
-                groups = [g for g in groups if g not in joined] + [[*(pair for g in joined for pair in g), (axis, size)]]
+                groups = [g for g in groups if g not in joined] + [
+                    [*(pair for g in joined for pair in g), (axis, size)]
+                ]
         for group in groups:
             members = [axis for axis, _ in group]
             label = max(members, key=lambda axis: axis.is_named).label

@@ -44,7 +44,9 @@ class Tracer:
         self._model = model
         held = [tensor.device for tensor in (*model.parameters(), *model.buffers())]
         home = first_accelerator(held) or next(iter(held), torch.device("cpu"))
-        as_given = [t.device if t.device is not None and _is_usable(t.device) else home for t in arguments.tensors]
+        as_given = [
+            t.device if t.device is not None and _is_usable(t.device) else home for t in arguments.tensors
+        ]
         # An example's device matters to a model that moves tensors. Any other needs them beside its weights.
         self._placements = list(dict.fromkeys([tuple(as_given), (home,) * len(as_given)]))
 
@@ -82,14 +84,22 @@ class Tracer:
         with _tracing, _as_in_eval(self._model), torch.no_grad():
             try:
                 exported = torch.export.export(
-                    Flattened(self._model), (tensors,), dynamic_shapes=(dynamic,) if any(dynamic) else None, strict=False
+                    Flattened(self._model),
+                    (tensors,),
+                    dynamic_shapes=(dynamic,) if any(dynamic) else None,
+                    strict=False,
                 )
             except Error:
                 raise
             except GuardOnDataDependentSymNode as error:
-                raise UnsupportedError("the model's control flow or sizes depend on the values in a tensor") from error
+                raise UnsupportedError(
+                    "the model's control flow or sizes depend on the values in a tensor"
+                ) from error
             except Exception as error:
-                found = ", ".join(f"{a.name}: {str(t.dtype).removeprefix('torch.')}{list(t.shape)}" for a, t in zip(arguments.tensors, tensors, strict=True))
+                found = ", ".join(
+                    f"{a.name}: {str(t.dtype).removeprefix('torch.')}{list(t.shape)}"
+                    for a, t in zip(arguments.tensors, tensors, strict=True)
+                )
                 raise InputError(f"PyTorch cannot export the model for ({found}): {error}") from error
             return ModuleExport(Export(exported, prefix="model."), *seen[-1], answers)
 

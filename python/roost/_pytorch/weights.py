@@ -17,7 +17,13 @@ def has_values(tensor: Any) -> bool:
 def _identity(tensor: Any) -> Hashable:
     if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
         return id(tensor)
-    return tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
+    return (
+        tensor.untyped_storage()._cdata,
+        tensor.storage_offset(),
+        tensor.shape,
+        tensor.stride(),
+        tensor.dtype,
+    )
 
 
 def weight_labels(state: Mapping[str, torch.Tensor]) -> dict[str, str]:
@@ -26,11 +32,15 @@ def weight_labels(state: Mapping[str, torch.Tensor]) -> dict[str, str]:
     return {name: first.setdefault(_identity(tensor), name) for name, tensor in state.items()}
 
 
-def choose_weights(program: Program, state: Mapping[str, torch.Tensor], supplied: Mapping[str, Any]) -> dict[str, Any]:
+def choose_weights(
+    program: Program, state: Mapping[str, torch.Tensor], supplied: Mapping[str, Any]
+) -> dict[str, Any]:
     """The tensor for each weight of the program: the supplied one, else the model's own."""
     labels = weight_labels(state)
     if unknown := [name for name in supplied if name not in labels]:
-        raise WeightError(f"weights must have names from the model's state_dict, which lacks {_listed(unknown)}")
+        raise WeightError(
+            f"weights must have names from the model's state_dict, which lacks {_listed(unknown)}"
+        )
     replacements: dict[str, Any] = {}
     for name, tensor in supplied.items():
         shape, expected = getattr(tensor, "shape", None), tuple(state[name].shape)
@@ -38,12 +48,18 @@ def choose_weights(program: Program, state: Mapping[str, torch.Tensor], supplied
             found = f"a {type(tensor).__name__}" if shape is None else tuple(shape)
             raise WeightError(f"the weight '{name}' must be a tensor of shape {expected}, but found {found}")
         other = replacements.setdefault(labels[name], tensor)
-        if _identity(other) != _identity(tensor) and not torch.equal(*(torch.as_tensor(t).cpu() for t in (other, tensor))):
-            raise WeightError(f"'{name}' is tied to '{labels[name]}', but different values are given for them")
+        if _identity(other) != _identity(tensor) and not torch.equal(
+            *(torch.as_tensor(t).cpu() for t in (other, tensor))
+        ):
+            raise WeightError(
+                f"'{name}' is tied to '{labels[name]}', but different values are given for them"
+            )
     needed = [source.label for source in program.sources if source.kind == SourceKind.WEIGHT]
     weights = {label: replacements.get(label, state[label]) for label in needed}
     if hollow := [label for label, tensor in weights.items() if not has_values(tensor)]:
-        raise WeightError(f"these weights are meta or fake tensors; supply values through weights=: {_listed(hollow)}")
+        raise WeightError(
+            f"these weights are meta or fake tensors; supply values through weights=: {_listed(hollow)}"
+        )
     return weights
 
 

@@ -67,7 +67,7 @@ Value normalize_batch(Call& call) {
   std::iota(axes.begin(), axes.end(), 0);
   std::erase(axes, 1);
   const Value wide = Term(builder, x).widened();
-  return batch_norm(builder, x, drop_axes(builder, mean(builder, wide, axes), axes),
+  return batch_norm(builder, x, drop_axes(builder, builder.mean(wide, axes), axes),
                     drop_axes(builder, variance(builder, wide, axes, 0), axes), affine_of(call),
                     call.real("eps"));
 }

@@ -36,7 +36,7 @@ ReduceOp for_dtype(ReduceOp op, DType dtype) {
 template <ReduceOp op>
 Value fold(Call& call) {
   const Value x = converted_self(call);
-  return keep_or_drop(call, reduce(call.builder, for_dtype(op, x->dtype()), x, reduced_axes(call)));
+  return keep_or_drop(call, call.builder.reduce(for_dtype(op, x->dtype()), x, reduced_axes(call)));
 }
 
 template <ReduceOp op>
@@ -74,17 +74,17 @@ Value quantify(Call& call) {
   // Here alone an empty list of axes reduces nothing.
   call.ignore({"keepdim"});
   if (!call.has("dim") || !call.list("dim").empty())
-    truth = keep_or_drop(call, reduce(call.builder, op, truth, reduced_axes(call)));
+    truth = keep_or_drop(call, call.builder.reduce(op, truth, reduced_axes(call)));
   return call.builder.cast(truth, call.result_dtype());
 }
 
 Value count_nonzero(Call& call) {
   const Value ones = call.operand("self", DType::Bool).to(DType::Int64);
-  return keep_or_drop(call, reduce(call.builder, ReduceOp::Sum, ones, reduced_axes(call)));
+  return keep_or_drop(call, call.builder.reduce(ReduceOp::Sum, ones, reduced_axes(call)));
 }
 
 Value average(Call& call) {
-  return keep_or_drop(call, mean(call.builder, converted_self(call), reduced_axes(call)));
+  return keep_or_drop(call, call.builder.mean(converted_self(call), reduced_axes(call)));
 }
 
 template <bool root>

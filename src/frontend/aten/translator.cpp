@@ -22,10 +22,6 @@ bool any_reference(const Operation& operation, const std::function<bool(const st
                              [&](const auto& entry) { return any_reference(entry.second, predicate); });
 }
 
-Value on_device(GraphBuilder& builder, Value value, const Device& device) {
-  return value->type.device == device ? value : builder.transfer(value, device);
-}
-
 }  // namespace
 
 Workspace::Workspace(const Ranges& ranges) {
@@ -62,6 +58,7 @@ std::vector<Value> Translator::translate() {
     } catch (const UnsupportedError& error) {
       refuse(fmt::format("{} ({})", name, error.what()));
     } catch (const FormatError& error) {
+      if (std::string_view(error.what()).starts_with(name)) throw;
       fail<FormatError>("{}: {}", operation.target, error.what());
     }
   }
@@ -117,9 +114,9 @@ Item Translator::resolve(const Argument& argument, const Device& device) {
     if (binding.item.as<std::monostate>()) {
       fail<UnsupportedError>("'{}' is read, but only a backward pass is expected to need it", reference.name);
     }
-    if (const auto* tensor = binding.item.as<Value>()) return Item{on_device(builder_, *tensor, device)};
+    if (const auto* tensor = binding.item.as<Value>()) return Item{builder_.transfer(*tensor, device)};
     if (const auto* number = binding.item.as<Number>()) {
-      return Item{Number{on_device(builder_, number->value, device), number->ratio}};
+      return Item{Number{builder_.transfer(number->value, device), number->ratio}};
     }
     return binding.item;
   };

@@ -13,7 +13,7 @@ struct Truth {
   std::string text;
 
   bool is_proven() const { return value.lower_bound() > 0; }
-  Requirement requirement() const { return {value, Requirement::Test::NonZero, "the model needs " + text}; }
+  Requirement requirement() const { return {value, Requirement::Test::NonZero, text}; }
 };
 
 Truth always(bool value);
