@@ -175,7 +175,9 @@ Size recombine(Size sum) {
 }
 
 Size floor_div(const Size& a, const Size& b) { return divide_as_python(a, b).quotient; }
-Size ceil_div(const Size& a, const Size& b) { return floor_div(a + b - 1, b); }
+Size ceil_div(const Size& a, const Size& b) {
+  return b.lower_bound() >= 0 ? floor_div(a + b - 1, b) : -floor_div(-a, b);
+}
 Size mod(const Size& a, const Size& b) { return divide_as_python(a, b).remainder; }
 
 std::optional<Size> exact_div(const Size& a, const Size& b) {
