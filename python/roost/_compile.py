@@ -46,7 +46,7 @@ def compile(
         precision: "fp32", "tf32", "fp16" or "bf16". The default is the model's own types. Inputs and
             outputs always keep those.
         weights: Tensors to use in place of the model's, by their `state_dict` names.
-        arch: Builds for a GPU that need not be here, such as "sm_90". The engine can be inspected but not run.
+        arch: Builds for a GPU that need not be here, such as "sm_90". The engine can only be inspected.
         threads: CPU threads. The default is as many as the process may use.
         cache: Whether compiled kernels are kept on disk, or the folder to keep them in.
     """

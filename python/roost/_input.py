@@ -48,7 +48,7 @@ class Input:
             a <= b <= c for a, b, c in zip(low, best, high, strict=True)
         ):
             raise InputError(
-                f"expected min_shape <= opt_shape <= max_shape on every axis, but found {low}, {best} and {high}"
+                f"expected min_shape <= opt_shape <= max_shape, but found {low}, {best} and {high}"
             )
         names = (None,) * len(low) if dims is None else tuple(dims)
         if (

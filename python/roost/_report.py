@@ -24,7 +24,7 @@ class Copy:
 
 @dataclass(frozen=True)
 class Report:
-    """What the compiler made of a model. Sizes that vary are taken at the optimal shape. Prints as a table."""
+    """What the compiler made of a model. Sizes that vary are taken at their optimum. Prints as a table."""
 
     segments: list[Segment]
     copies: list[Copy]

@@ -91,7 +91,8 @@ class Signature:
         positional = {p.position: p.name for p in self.parameters if p.position is not None}
         if len(args) > len(positional):
             raise InputError(
-                f"expected at most {len(positional)} positional arguments, but found {len(args)}; {self._usage()}"
+                f"expected at most {len(positional)} positional arguments, but found {len(args)}; "
+                f"{self._usage()}"
             )
         given = {positional[position]: argument for position, argument in enumerate(args)}
         keywords = {parameter.name for parameter in self.parameters if parameter.takes_keyword}

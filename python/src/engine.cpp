@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "core/fail.h"
+#include "core/text.h"
 #include "errors.h"
 #include "runner.h"
 #include "signature.h"
@@ -72,8 +73,8 @@ std::vector<nb::object> in_order(const nb::dict& given, const std::vector<Tensor
     const std::string name = nb::str(key).c_str();
     const auto found = std::ranges::find(expected, name, &TensorInfo::name);
     if (found == expected.end()) {
-      std::string names;
-      for (const TensorInfo& info : expected) names += (names.empty() ? "'" : ", '") + info.name + "'";
+      const std::string names =
+          join(expected, ", ", [](const TensorInfo& info) { return "'" + info.name + "'"; });
       fail<InputError>("the engine has no {} '{}'; it has {}", role, name, names.empty() ? "none" : names);
     }
     ordered[found - expected.begin()] = nb::borrow(tensor);

@@ -38,7 +38,7 @@ def trace_over_ranges(tracer: Tracer) -> Trace:
                 f"{axis.label} is declared as {declared[axis.label]}, but the model fixes it at {size}"
             )
     sizes = Sizes(axes, shapes)
-    traced = {size: value for size, value in flat_pairs(shapes, [example.shape for example in examples])}
+    traced = dict(flat_pairs(shapes, [example.shape for example in examples]))
     symbols = {s.name: Symbol(label, sizes.ranges[label], traced[s]) for s, label in sizes.labels.items()}
     trace = _describe(tracer, first, symbols, list(sizes.conditions()))
     if symbols:
@@ -81,7 +81,7 @@ def _trace_part(tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: d
         for shape in shapes
     ]
     exported = tracer.trace(examples)
-    symbols = {}
+    symbols: dict[str, Symbol] = {}
     for original, size in flat_pairs(shapes, exported.export.input_shapes):
         if original.is_Symbol:
             label, value = labels[original], values[original]

@@ -110,7 +110,8 @@ class Export:
                 hollow.append(label)
         if hollow:
             raise WeightError(
-                f"constants and non-persistent buffers need values, but these are meta or fake: {', '.join(hollow)}"
+                "constants and non-persistent buffers need values, but these are meta or fake: "
+                + ", ".join(hollow)
             )
         return sources
 

@@ -13,6 +13,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 
 from roost._input import dtype_name
 from roost._program import Argument, Operation, Reference, Result, TracedTensor
+from roost._pytorch.weights import memory_of
 
 
 @functools.lru_cache(maxsize=4096)
@@ -141,7 +142,7 @@ class Operations:
         operands = [name for name in operation.reads() if isinstance(self._values[name], torch.Tensor)]
         for name, value in values.items():
             if isinstance(value, torch.Tensor):
-                shared = (o for o in operands if may_alias or torch._C._is_alias_of(value, self._values[o]))
+                shared = (o for o in operands if may_alias or memory_of(value) == memory_of(self._values[o]))
                 self._memory[name] = self._memory.get(next(shared, name), name)
 
     def _without_dead(self) -> list[Operation]:

@@ -56,7 +56,8 @@ class Outputs:
         children, tree = pytree.tree_flatten(value, is_leaf=lambda child: child is not value)
         if tree.is_leaf():
             raise UnsupportedError(
-                f"the model must return tensors, plain values or containers of them, but returns a {type(value).__name__}"
+                "the model must return tensors, plain values or containers of them, "
+                f"but returns a {type(value).__name__}"
             )
         keys = (
             list(value)

@@ -135,7 +135,7 @@ def _noting_branches(answers: list[Any]) -> Iterator[None]:
             answers.append(condition.node.expr if answer else sympy.Not(condition.node.expr))
         return answer
 
-    torch.SymBool.__bool__ = answer_and_note  # type: ignore[method-assign, assignment]
+    torch.SymBool.__bool__ = answer_and_note  # type: ignore[method-assign]
     try:
         yield
     finally:

@@ -14,11 +14,16 @@ def has_values(tensor: Any) -> bool:
     return not isinstance(tensor, torch.Tensor) or not (tensor.is_meta or is_fake(tensor))
 
 
+def memory_of(tensor: torch.Tensor) -> int:
+    """Identifies the storage, even that of a tensor without values."""
+    return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)
+
+
 def _identity(tensor: Any) -> Hashable:
     if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
         return id(tensor)
     return (
-        tensor.untyped_storage()._cdata,
+        memory_of(tensor),
         tensor.storage_offset(),
         tensor.shape,
         tensor.stride(),

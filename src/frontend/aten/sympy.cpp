@@ -46,6 +46,9 @@ Size size_of(const Expression& expression, const SymbolSizes& symbols) {
   const std::string_view head = expression.head;
   if (int64_t number = 0; std::from_chars(head.begin(), head.end(), number).ec == std::errc()) return number;
   if (head == "Integer" || head == "Identity" || head == "ToFloat") return size(expression[0]);
+  if (head == "Float" && expression[0].head.starts_with('\'') && expression[0].head.ends_with(".0'")) {
+    return size({expression[0].head.substr(1), {}});
+  }
   if (head == "Symbol") {
     const std::string_view quoted = expression[0].head;
     const auto found = quoted.size() < 2 ? symbols.end() : symbols.find(quoted.substr(1, quoted.size() - 2));

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/overloaded.h"
+#include "core/text.h"
 #include "frontend/aten/promotion.h"
 #include "frontend/aten/table.h"
 
@@ -69,9 +70,7 @@ std::vector<Value> Translator::translate() {
     }
   }
   if (!refusals_.empty()) {
-    std::string list;
-    for (const std::string& refusal : refusals_) list += "\n  " + refusal;
-    fail<UnsupportedError>("the model needs what Roost does not support:{}", list);
+    fail<UnsupportedError>("the model needs what Roost does not support:\n  {}", join(refusals_, "\n  "));
   }
   std::vector<Value> values;
   values.reserve(program_.sinks.size());
