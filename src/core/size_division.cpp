@@ -111,6 +111,10 @@ Division divide_as_python(const Size& a, const Size& b) {
             apply(Factor::Kind::Mod, a.constant(), b.constant())};
   }
   if (b.lower_bound() >= 0) return floor_divide(a, b);
+  if (b.upper_bound() <= 0) {
+    const Division mirrored = floor_divide(-a, -b);
+    return {mirrored.quotient, -mirrored.remainder};
+  }
   return {make_factor(Factor::Kind::FloorDiv, a, b), make_factor(Factor::Kind::Mod, a, b)};
 }
 
