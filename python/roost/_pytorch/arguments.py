@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from enum import Enum
 from typing import Any
 
@@ -100,7 +100,7 @@ class Arguments:
 
     def _take_apart(self, name: str, value: Any) -> tuple[list[Any], pytree.TreeSpec]:
         found, tree = pytree.tree_flatten_with_path(value)
-        steps = [[str(*vars(key).values()) for key in path] for path, _ in found]
+        steps = [[str(*astuple(key)) for key in path] for path, _ in found]
         return [
             self._leaf("_".join([name, *path]), leaf) for path, (_, leaf) in zip(steps, found, strict=True)
         ], tree

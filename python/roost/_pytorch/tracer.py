@@ -81,7 +81,7 @@ class Tracer:
                 seen.append((outputs.structure, outputs.names))
                 return outputs.values
 
-        with _tracing, _as_in_eval(self._model), torch.no_grad():
+        with _tracing, _as_in_eval(self._model), _with_copied_attributes(self._model), torch.no_grad():
             try:
                 exported = torch.export.export(
                     Flattened(self._model),
@@ -120,6 +120,25 @@ def _as_in_eval(model: torch.nn.Module) -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
+
+
+@contextlib.contextmanager
+def _with_copied_attributes(model: torch.nn.Module) -> Iterator[None]:
+    """Export really carries out a write to a tensor that is neither a parameter nor a buffer."""
+    registered = {id(tensor) for tensor in (*model.parameters(), *model.buffers())}
+    held = [
+        (vars(module), name, value)
+        for module in model.modules()
+        for name, value in vars(module).items()
+        if isinstance(value, torch.Tensor) and id(value) not in registered
+    ]
+    try:
+        for attributes, name, value in held:
+            attributes[name] = value.detach().clone()
+        yield
+    finally:
+        for attributes, name, value in held:
+            attributes[name] = value
 
 
 @contextlib.contextmanager
