@@ -4,9 +4,8 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 VENV := .venv
 BIN := $(VENV)/bin
-BUILD := build/dev
+BUILD := build-dev
 CPP_TESTS := $(BUILD)/tests/cpp/roost_tests
-UV_INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 
 BUILD_PACKAGES := ca-certificates ccache cmake g++ libfmt-dev libgmock-dev libgtest-dev libhwy-dev \
   libpthreadpool-dev libxxhash-dev ninja-build python3-dev python3-venv
@@ -58,20 +57,24 @@ lint-packages: system-packages
 $(BIN)/python: | system-packages
 	$(PYTHON) -m venv $(VENV)
 
-$(BIN)/uv: | $(BIN)/python
+$(BIN)/pip3: | $(BIN)/python
 	$(BIN)/python -m ensurepip
+
+# uv installs PyTorch's gigabytes faster than pip.
+$(BIN)/uv: | $(BIN)/pip3
 	$(BIN)/python -m pip install uv
 
 $(VENV)/.requirements-installed: pyproject.toml | $(BIN)/uv system-packages
-	$(UV_INSTALL) --requirements pyproject.toml --extra test --extra bench --group dev
+	$(BIN)/uv pip install --python $(BIN)/python --requirements pyproject.toml --extra test --extra bench --group dev
 	touch $@
 
+# If the build folder is gone, the package is built again.
 $(BUILD)/build.ninja:
 
 # The package and the C++ tests share one build folder, so libroost is compiled once.
 $(VENV)/.roost-installed: $(VENV)/.requirements-installed $(PACKAGE_SOURCES) $(BUILD)/build.ninja
-	$(UV_INSTALL) --no-build-isolation --no-deps --reinstall . \
-	  --config-setting build-dir=$(BUILD) --config-setting cmake.define.ROOST_TESTS=ON
+	$(BIN)/python -m pip install --verbose --no-build-isolation --no-deps --force-reinstall . \
+	  --config-settings build-dir=$(BUILD) --config-settings cmake.define.ROOST_TESTS=ON
 	touch $@
 
 cpp-tests: setup

@@ -11,7 +11,7 @@ if [ -z "${PYTHON:-}" ]; then
   export PYTHONPATH="$PWD/python${PYTHONPATH:+:$PYTHONPATH}"
   export LD_LIBRARY_PATH="$PWD/python/roost/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 fi
-ROOST_TESTS=$(realpath "${ROOST_TESTS:-build/dev/tests/cpp/roost_tests}") || exit
+ROOST_TESTS=$(realpath "${ROOST_TESTS:-build-dev/tests/cpp/roost_tests}") || exit
 export PYTHONUNBUFFERED=1
 
 # GoogleTest reports success when a filter selects nothing.
