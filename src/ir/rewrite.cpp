@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "core/overloaded.h"
+#include "ir/operator_table.h"
 
 namespace roost {
 namespace {
@@ -71,6 +72,22 @@ std::vector<bool> find_invariant_nodes(const Graph& graph) {
         std::ranges::all_of(node->inputs, [&](Value input) -> bool { return invariant[input->id]; });
   }
   return invariant;
+}
+
+std::vector<bool> find_generated_nodes(const Graph& graph) {
+  constexpr int most_steps = 32;
+  std::vector<int> steps(graph.nodes.size());
+  std::vector<bool> generated(graph.nodes.size());
+  for (const auto& node : graph.nodes) {
+    const auto* map = node->as<op::Map>();
+    const bool cheap = node->is<op::Constant>() || node->is<op::Iota>() || is_view(*node) ||
+                       (map != nullptr && !info(map->op).costly);
+    int total = cheap ? 1 : most_steps;
+    for (const Value input : node->inputs) total = std::min(total + steps[input->id], most_steps);
+    steps[node->id] = total;
+    generated[node->id] = total < most_steps;
+  }
+  return generated;
 }
 
 }  // namespace roost

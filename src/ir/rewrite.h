@@ -34,4 +34,7 @@ class Uses {
 /// literals alone and no symbol plays a part in it.
 std::vector<bool> find_invariant_nodes(const Graph& graph);
 
+/// By node id: whether the node is a few cheap steps from constants and positions, and reads no memory.
+std::vector<bool> find_generated_nodes(const Graph& graph);
+
 }  // namespace roost

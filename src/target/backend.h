@@ -80,13 +80,12 @@ class Backend {
   /// Of the hardware, or of `options.arch` if that is set. Throws DeviceError, with the reason, if absent.
   virtual DeviceDescription describe(const Device& device, const CompileOptions& options) = 0;
 
-  /// Memory on a 64-byte boundary, which may be released while work on it is still queued.
+  /// Memory on a 64-byte boundary. Release it only once the work that uses it is done.
   virtual std::shared_ptr<void> allocate(const Device& device, int64_t bytes) = 0;
   /// Host memory that kernels on the device can write.
   virtual std::shared_ptr<void> allocate_shared(const Device& device, int64_t bytes) = 0;
-  /// Queues a copy between tensors of one dtype and shape. Either both are on one device of this kind, with
-  /// any strides, or both are contiguous and one is on such a device. `stream` belongs to `from`'s device,
-  /// unless that is the host. Host memory is free to use again when this returns.
+  /// Copies between tensors of one dtype and shape. If both are on one device of this kind they may have any
+  /// strides, and the copy is queued. Otherwise one is on the host, both are contiguous, and it waits.
   virtual void copy(const Tensor& to, const Tensor& from, Stream stream) = 0;
 
   /// Whether there is a kernel for a MatMul or Attention node. Others are decomposed.
@@ -100,8 +99,21 @@ class Backend {
 
   /// Null for a device whose work is done by the time `Launcher::run` returns.
   virtual std::unique_ptr<Event> make_event(const Device& /*device*/) { return nullptr; }
-  /// If the caller is recording `stream` to replay it later, a number that identifies the recording.
-  virtual std::optional<uint64_t> recording(const Device& /*device*/, Stream /*stream*/) { return {}; }
+  /// Whether the caller is recording `stream` to replay it later.
+  virtual bool is_recording(const Device& /*device*/, Stream /*stream*/) { return false; }
+};
+
+/// The back end for a kind of device. Throws DeviceError if there is none.
+Backend& backend_for(const Device& device);
+const std::vector<std::unique_ptr<Backend>>& backends();
+/// Only while the library is being loaded.
+void register_backend(std::unique_ptr<Backend> backend);
+
+/// The device that a model is compiled for, and the host beside it.
+struct Target {
+  DeviceDescription device;
+  DeviceDescription host;
+  const DeviceDescription& describe(const Device& which) const { return which.is_host() ? host : device; }
 };
 
 }  // namespace roost

@@ -1,0 +1,131 @@
+// The compile pipeline.
+#include <map>
+
+#include "core/fail.h"
+#include "core/parallel.h"
+#include "core/text.h"
+#include "engine/report.h"
+#include "engine/warm_up.h"
+#include "ir/verify.h"
+#include "passes/fuse.h"
+#include "passes/join_products.h"
+#include "passes/lower.h"
+#include "passes/place.h"
+#include "passes/plan_memory.h"
+#include "passes/precision.h"
+#include "passes/recognize.h"
+#include "passes/simplify.h"
+#include "passes/split_weights.h"
+
+namespace roost {
+namespace {
+
+Target choose_target(const CompileOptions& options) {
+  if (options.threads < 0) fail<InputError>("threads must be 0 or more, found {}", options.threads);
+  Device device = options.device.value_or(options.arch ? Device("cuda") : Device());
+  if (options.arch && device.kind() != "cuda") {
+    fail<DeviceError>("arch=\"{}\" names a CUDA architecture, but the device is {}", *options.arch,
+                      to_string(device));
+  }
+  Backend& backend = backend_for(device);
+  if (device.index() == Device::unspecified) device = Device(device.kind(), backend.default_index());
+  CompileOptions for_host = options;
+  for_host.arch.reset();
+  return {backend.describe(device, options), backend_for(Device()).describe(Device(), for_host)};
+}
+
+void check_weights(const Graph& graph, const TensorMap& weights) {
+  std::vector<std::string> missing;
+  for (const auto& node : graph.nodes) {
+    const auto* weight = node->as<op::Weight>();
+    if (weight == nullptr) continue;
+    const auto found = weights.find(weight->name);
+    if (found == weights.end() || (found->second.data() == nullptr && found->second.element_count() > 0)) {
+      missing.push_back(weight->name);
+    } else if (const Tensor& given = found->second;
+               given.dtype() != weight->dtype || given.shape() != evaluate(weight->shape, {})) {
+      fail<WeightError>("weight '{}': expected {}{}, found {}{}", weight->name, to_string(weight->dtype),
+                        to_string(weight->shape), to_string(given.dtype()), to_string(given.shape()));
+    }
+  }
+  if (!missing.empty()) fail<WeightError>("these weights have no data: {}", join(missing, ", "));
+}
+
+Graph optimize(const Graph& portable, const Target& target, Precision precision) {
+  Graph graph = simplify(recognize_patterns(simplify(portable)));
+  graph = simplify(apply_precision(join_products(graph), precision));
+  graph = simplify(lower(place(graph, target.device.device), target));
+  verify(graph);
+  verify_placement(graph);
+  return graph;
+}
+
+Program build_program(const Graph& graph, const Target& target, const CompileOptions& options) {
+  Plan plan = fuse(graph);
+  plan.arena = plan_memory(plan);
+  return {std::move(plan), target, options};
+}
+
+std::vector<RecipeGroup> group_recipes(const WeightProgram& recipes) {
+  std::map<std::string, size_t> by_graph;
+  std::vector<RecipeGroup> groups;
+  for (const WeightRecipe& recipe : recipes) {
+    const auto [entry, is_new] = by_graph.emplace(to_string(recipe.graph), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[entry->second].recipes.push_back(&recipe);
+  }
+  return groups;
+}
+
+void build_recipe_program(RecipeGroup& group, const Target& target, const CompileOptions& options) {
+  const Graph& graph = group.recipes.front()->graph;
+  const Value result = graph.outputs[0].value;
+  if (result->is<op::Input>()) return;
+  group.program = std::make_unique<Program>(
+      build_program(graph, {target.describe(result->type.device), target.host}, options));
+}
+
+std::vector<TensorInfo> list_weights(const Graph& placed) {
+  std::map<std::string, TensorInfo> by_name;
+  for (const auto& node : placed.nodes) {
+    if (const auto* weight = node->as<op::Weight>())
+      by_name.emplace(weight->name,
+                      TensorInfo{weight->name, weight->dtype, weight->shape, node->type.device});
+  }
+  std::vector<TensorInfo> weights;
+  weights.reserve(by_name.size());
+  for (auto& entry : by_name) weights.push_back(std::move(entry.second));
+  return weights;
+}
+
+}  // namespace
+
+Engine compile(const Graph& graph, const TensorMap& weights, const CompileOptions& options) {
+  const Target target = choose_target(options);
+  verify(graph);
+  if (target.device.present) check_weights(graph, weights);
+  const Graph optimized = optimize(graph, target, options.precision);
+  const SplitGraph split = split_weights(optimized);
+
+  std::shared_ptr<Engine::State> state;
+  std::vector<RecipeGroup> groups = group_recipes(split.weights);
+  run_in_parallel(groups.size() + 1, [&](size_t task) {
+    if (task > 0) return build_recipe_program(groups[task - 1], target, options);
+    state = std::make_shared<Engine::State>(build_program(split.call, target, options));
+  });
+
+  const Plan& plan = state->program.plan;
+  state->outputs.assign(plan.outputs.begin(), plan.outputs.end() - std::ssize(plan.updated_inputs));
+  state->weights = list_weights(optimized);
+  state->architecture = target.device.architecture;
+  if (target.device.present) {
+    const WeightStore& store = state->store.emplace(state->program);
+    for (const RecipeGroup& group : groups) store.fill(group, weights);
+    state->dispatcher.emplace(state->program, store.addresses());
+    warm_up(*state);
+  }
+  state->report = make_report(state->program);
+  return Engine(state);
+}
+
+}  // namespace roost

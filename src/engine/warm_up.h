@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/state.h"
+
+namespace roost {
+
+/// Lets the back ends time their kernels at the optimal shape, then prepares that shape for the first call.
+void warm_up(Engine::State& state);
+
+}  // namespace roost

@@ -1,0 +1,168 @@
+#include "runtime/context.h"
+
+#include <algorithm>
+
+namespace roost {
+namespace {
+
+constexpr size_t most_prepared_shapes = 64;
+
+bool is_usable_in_place(const Tensor& tensor, const Buffer& buffer) {
+  const int64_t alignment = buffer.device.is_host() ? element_bytes(buffer.dtype) : buffer_alignment;
+  return tensor.data() != nullptr && tensor.device() == buffer.device && tensor.is_contiguous() &&
+         reinterpret_cast<uintptr_t>(tensor.data()) % alignment == 0;
+}
+
+/// For contiguous tensors on one device.
+bool overlap(const void* first, int64_t first_bytes, const void* second, int64_t second_bytes) {
+  const auto a = reinterpret_cast<uintptr_t>(first);
+  const auto b = reinterpret_cast<uintptr_t>(second);
+  return a < b + second_bytes && b < a + first_bytes;
+}
+
+}  // namespace
+
+ExecutionContext::ExecutionContext(const Program& program, std::vector<void*> weights)
+    : program_(program),
+      weights_(std::move(weights)),
+      staging_(program.plan.fault_buffer()),
+      done_(backend_for(program.device).make_event(program.device)) {
+  weights_.resize(program.plan.buffers.size());
+}
+
+ExecutionContext::~ExecutionContext() {
+  try {
+    wait();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a failed device has nothing in flight
+  }
+}
+
+void ExecutionContext::wait() const {
+  if (done_) done_->wait();
+}
+
+bool ExecutionContext::reserve(Block& block, const Device& device, int64_t bytes) {
+  if (bytes <= block.bytes) return false;
+  // Headroom, so that sizes that creep upward do not reallocate on every call.
+  const int64_t capacity = block.bytes == 0 ? bytes : bytes + bytes / 12;
+  if (block.memory) wait();
+  block = {};
+  block = {backend_for(device).allocate(device, capacity), capacity};
+  return true;
+}
+
+ExecutionContext::PreparedShape ExecutionContext::lay_out(std::span<const int64_t> symbols) {
+  const MemoryLayout layout = program_.lay_out(symbols);
+  PreparedShape shape{{symbols.begin(), symbols.end()}, weights_, {}, {}};
+  for (const Device& device : {Device(), program_.device}) {
+    const size_t arena = arena_of(device);
+    if (layout.bytes[arena] > arenas_[arena].bytes) shapes_.clear();
+    reserve(arenas_[arena], device, layout.bytes[arena]);
+    shape.workspaces[arena] =
+        static_cast<char*>(arenas_[arena].memory.get()) + layout.workspace_offset[arena];
+  }
+  for (const ArenaSlot& slot : program_.plan.arena) {
+    const Block& arena = arenas_[arena_of(program_.plan.buffers[slot.buffer].device)];
+    shape.buffers[slot.buffer] = static_cast<char*>(arena.memory.get()) + layout.offsets[slot.buffer];
+  }
+  return shape;
+}
+
+ExecutionContext::PreparedShape& ExecutionContext::prepare(std::span<const int64_t> symbols) {
+  const auto found = std::ranges::find_if(
+      shapes_, [&](const PreparedShape& shape) { return std::ranges::equal(shape.symbols, symbols); });
+  if (found != shapes_.end()) {
+    shapes_.splice(shapes_.begin(), shapes_, found);
+    return shapes_.front();
+  }
+  PreparedShape shape = lay_out(symbols);
+  for (const auto& executable : program_.executables)
+    shape.launchers.push_back(executable ? executable->prepare(symbols) : nullptr);
+  if (shapes_.size() == most_prepared_shapes) shapes_.pop_back();
+  return shapes_.emplace_front(std::move(shape));
+}
+
+Tensor ExecutionContext::stand_in(size_t buffer, const Tensor& tensor) {
+  const Device& device = program_.plan.buffers[buffer].device;
+  reserve(staging_[buffer], device, slot_bytes(tensor.byte_count()));
+  return Tensor::view(staging_[buffer].memory.get(), tensor.dtype(), tensor.shape(), device);
+}
+
+std::vector<std::pair<size_t, Tensor>> ExecutionContext::bind(const Call& call, std::vector<void*>& buffers) {
+  const Plan& plan = program_.plan;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    buffers[i] = call.inputs[i].data();
+    if (is_usable_in_place(call.inputs[i], plan.buffers[i])) continue;
+    const Tensor staged = stand_in(i, call.inputs[i]);
+    copy_tensor(staged, call.inputs[i], {program_.device, call.stream});
+    buffers[i] = staged.data();
+  }
+  std::vector<std::pair<size_t, Tensor>> staged;
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    const Tensor& output = call.outputs[i];
+    const size_t buffer = call.inputs.size() + i;
+    bool in_place = is_usable_in_place(output, plan.buffers[buffer]);
+    for (size_t other = 0; other < buffer && in_place; ++other) {
+      const Tensor& earlier =
+          other < call.inputs.size() ? call.inputs[other] : call.outputs[other - call.inputs.size()];
+      in_place = !overlap(output.data(), output.byte_count(), buffers[other], earlier.byte_count());
+    }
+    buffers[buffer] =
+        in_place ? output.data() : staged.emplace_back(i, stand_in(buffer, output)).second.data();
+  }
+  buffers[plan.fault_buffer()] = call.fault;
+  return staged;
+}
+
+void ExecutionContext::transfer(const TransferStep& step, const PreparedShape& shape,
+                                const Queue& queue) const {
+  const auto whole = [&](int index) {
+    const Buffer& buffer = program_.plan.buffers[index];
+    return Tensor::view(shape.buffers[index], buffer.dtype, {buffer.elements.evaluate(shape.symbols)},
+                        buffer.device);
+  };
+  copy_tensor(whole(step.to), whole(step.from), queue);
+}
+
+void ExecutionContext::run_steps(const Call& call) {
+  const Queue queue{program_.device, call.stream};
+  PreparedShape& shape = prepare(call.symbols);
+  const auto staged_outputs = bind(call, shape.buffers);
+  for (size_t i = 0; i < shape.launchers.size(); ++i) {
+    const Step& step = program_.plan.steps[i];
+    if (const auto* segment = std::get_if<Segment>(&step)) {
+      shape.launchers[i]->run({call.symbols, shape.buffers, shape.workspaces[arena_of(segment->device)]},
+                              queue.on(segment->device));
+    } else {
+      transfer(std::get<TransferStep>(step), shape, queue);
+    }
+  }
+  for (const auto& [position, staged] : staged_outputs) copy_tensor(call.outputs[position], staged, queue);
+}
+
+void ExecutionContext::run(const Call& call) {
+  if (!done_ || call.is_recorded) return run_steps(call);
+  // One handle can mean a different stream on each thread.
+  if (call.stream != last_stream_ || std::this_thread::get_id() != last_thread_) done_->block(call.stream);
+  last_stream_ = call.stream;
+  last_thread_ = std::this_thread::get_id();
+  try {
+    run_steps(call);
+  } catch (...) {
+    done_->record(call.stream);
+    throw;
+  }
+  done_->record(call.stream);
+}
+
+void ExecutionContext::tune(const Call& call) {
+  PreparedShape shape = lay_out(call.symbols);
+  bind(call, shape.buffers);
+  drain(program_.device, call.stream);
+  for (const auto& executable : program_.executables) {
+    if (executable && executable->is_tunable())
+      executable->tune({call.symbols, shape.buffers, shape.workspaces[arena_of(program_.device)]});
+  }
+}
+
+}  // namespace roost
