@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "backends/cpu/interpreter.h"
+#include "backends/cpu/split_axis.h"
 
 namespace roost::cpu {
 namespace {
@@ -103,7 +104,8 @@ class LoopStep : public Step {
 }  // namespace
 
 StepMaker compile_kernel(const LoopKernel& kernel, const std::vector<Argument>& arguments) {
-  return [program = make_program(kernel.extents, kernel.body, arguments)](auto symbols, int /*threads*/) {
+  const LoopKernel split = split_last_axis(kernel);
+  return [program = make_program(split.extents, split.body, arguments)](auto symbols, int /*threads*/) {
     return std::make_unique<LoopStep>(program, symbols);
   };
 }

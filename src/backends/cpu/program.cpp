@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/elements.h"
+#include "core/factor.h"
 
 namespace roost::cpu {
 namespace {
@@ -11,7 +12,6 @@ namespace {
 using Kind = Instruction::Kind;
 
 bool is_index(const Factor& factor) { return factor.kind == Factor::Kind::Index; }
-Size size_of(const Monomial& monomial) { return {0, {monomial}}; }
 
 /// Turns terms into instructions. The `int`s here are positions of instructions.
 class ProgramWriter {
@@ -77,24 +77,24 @@ class ProgramWriter {
   int write_index(const Size& size) {
     if (!size.contains(is_index)) return add({.kind = Kind::Parameter, .size = size});
     // Each direction's share is summed apart, so that it is computed no more often than it changes.
-    std::map<uint8_t, Size> shares;
-    if (size.constant_term() != 0) shares[Fixed] = size.constant_term();
-    for (const Monomial& monomial : size.monomials()) {
-      Size& share = shares[variation(size_of(monomial))];
-      share = share + size_of(monomial);
-    }
-    const Size last = shares.size() > 1 ? shares.rbegin()->second : size_of(size.monomials().back());
-    if (last != size) return map(MapOp::Add, DType::Int64, {index(size - last), index(last)});
+    std::vector<Monomial> others(size.monomials().begin(), size.monomials().end());
+    const auto direction = [&](const Monomial& monomial) { return variation(to_size(monomial)); };
+    std::ranges::stable_sort(others, {}, direction);
+    auto split = std::ranges::find(others, direction(others.back()), direction);
+    if (split == others.begin() && size.constant_term() == 0) split = others.end() - 1;
+    const Size last(0, {split, others.end()});
+    others.erase(split, others.end());
+    if (last != size)
+      return map(MapOp::Add, DType::Int64, {index({size.constant_term(), others}), index(last)});
 
     Monomial rest = size.monomials().front();
-    const auto place = std::ranges::find_if(rest.factors, [](const FactorPtr& factor) {
-      return size_of({1, {factor}}).contains(is_index);
-    });
+    const auto place = std::ranges::find_if(
+        rest.factors, [](const FactorPtr& factor) { return to_size(factor).contains(is_index); });
     const FactorPtr factor = *place;
     rest.factors.erase(place);
     if (rest.factors.empty() && rest.coefficient == 1) return write_factor(*factor);
-    const Size multiplier = rest.factors.empty() ? Size(rest.coefficient) : size_of(rest);
-    return map(MapOp::Mul, DType::Int64, {index(size_of({1, {factor}})), index(multiplier)});
+    const Size multiplier = rest.factors.empty() ? Size(rest.coefficient) : to_size(rest);
+    return map(MapOp::Mul, DType::Int64, {index(to_size(factor)), index(multiplier)});
   }
 
   int write_factor(const Factor& factor) {

@@ -30,10 +30,8 @@ void each(void* HWY_RESTRICT out, const void* a, const void* /*b*/, const void* 
 template <class From, class To>
 HWY_INLINE To cast_one(From value) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    // C++ leaves a value that does not fit undefined.
-    if (std::abs(value) < From(0x1p63)) return static_cast<To>(value);
-    if (std::isnan(value)) return 0;
-    return value < 0 ? std::numeric_limits<To>::min() : std::numeric_limits<To>::max();
+    // C++ leaves a value that does not fit undefined; this agrees with `convert`.
+    return std::abs(value) < From(0x1p63) ? static_cast<To>(value) : std::numeric_limits<To>::min();
   } else {
     return static_cast<To>(value);
   }

@@ -8,6 +8,7 @@
 
 #include "backends/cpu/simd/math-inl.h"
 #include "backends/cpu/simd/scalar_operations.h"
+#include "core/factor.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace roost::cpu::HWY_NAMESPACE {
@@ -163,13 +164,20 @@ MapRoutine find_map(MapOp op) {
   }
 }
 
-int64_t floored_remainder(int64_t a, int64_t b) {
-  const int64_t remainder = compute<MapOp::Rem>(a, b);
-  return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
-}
-
-int64_t floored_quotient(int64_t a, int64_t b) {
-  return compute<MapOp::Div>(a, b) - (floored_remainder(a, b) != compute<MapOp::Rem>(a, b) ? 1 : 0);
+/// Neighbouring indices mostly have the same quotient, so the last one is tried before dividing.
+template <Factor::Kind Result>
+void divide_indices(void* out, const void* a, const void* b, const void* /*c*/, int64_t count) {
+  int64_t quotient = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t dividend = static_cast<const int64_t*>(a)[i];
+    const int64_t divisor = static_cast<const int64_t*>(b)[i];
+    int64_t remainder = dividend - quotient * divisor;
+    if (remainder < 0 || remainder >= divisor) {
+      quotient = apply(Factor::Kind::FloorDiv, dividend, divisor);
+      remainder = divisor == 0 ? 0 : dividend - quotient * divisor;
+    }
+    static_cast<int64_t*>(out)[i] = Result == Factor::Kind::Mod ? remainder : quotient;
+  }
 }
 
 }  // namespace
@@ -178,8 +186,8 @@ MapRoutine find_map_routine(MapOp op, DType type) {
   return visit_arithmetic(type, [op](auto sample) { return find_map<decltype(sample)>(op); });
 }
 
-MapRoutine find_floor_div() { return one_by_one<int64_t, floored_quotient>; }
-MapRoutine find_mod() { return one_by_one<int64_t, floored_remainder>; }
+MapRoutine find_floor_div() { return divide_indices<Factor::Kind::FloorDiv>; }
+MapRoutine find_mod() { return divide_indices<Factor::Kind::Mod>; }
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace roost::cpu::HWY_NAMESPACE
