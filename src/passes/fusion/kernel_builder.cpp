@@ -95,11 +95,7 @@ int KernelBuilder::compute_map(Value node, const Coordinates& position) {
     return is_widening(*node) ? converted : narrow(converted, node->dtype());
   }
   const int result = add_map(op, type, std::move(operands));
-  if (!is_integer(node->dtype())) return result;
-  if (op == ReduceOp::Sum || op == ReduceOp::Product) return narrow(result, node->dtype());
-  // An empty row gives Int64's identity, which would wrap to something other than the dtype's.
-  const int limit = add({.kind = Kind::Constant, .type = DType::Int64, .value = identity(op, node->dtype())});
-  return add_map(combiner(op), DType::Int64, {result, limit});
+  return is_integer(node->dtype()) ? narrow(result, node->dtype()) : result;
 }
 
 int KernelBuilder::compute_concat(Value node, const Coordinates& position) {
