@@ -1,4 +1,5 @@
 #include "backends/cpu/backend.h"
+#include "backends/cuda/backend.h"
 #include "target/backend.h"
 
 namespace roost {
@@ -7,6 +8,7 @@ namespace {
 // Making a back end touches no driver, so this costs nothing on a machine without one.
 [[maybe_unused]] const bool registered = [] {
   register_backend(cpu::make_backend());
+  register_backend(cuda::make_backend());
   return true;
 }();
 

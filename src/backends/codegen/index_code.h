@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "target/kernel.h"
+
+// Generated code has an `Arguments a` in scope, with a pointer `p<i>` for each argument and an integer
+// `s<i>` for each symbol, and does index arithmetic in `index_t`.
+namespace roost::codegen {
+
+/// How the code at hand spells an index variable.
+using VariableName = std::function<std::string(int id)>;
+
+std::string plain_variable(int id);
+std::string index_code(const Size& size, const VariableName& variable = plain_variable);
+std::string literal_code(const Scalar& value, DType type);
+
+/// Defines `index_t` and `Arguments`. `sizes` are those that the code computes, beyond offsets into
+/// arguments; index arithmetic is 32-bit only if no step of any can overflow.
+std::string declare_arguments(std::span<const Argument> arguments, size_t symbol_count,
+                              std::span<const Size> sizes);
+
+/// The offset of the view's element at index variables 0, 1, 2...
+Size view_offset(const View& view);
+bool is_multiple(const Size& size, int64_t divisor);
+
+}  // namespace roost::codegen

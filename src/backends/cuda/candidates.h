@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "backends/cuda/operation.h"
+#include "backends/cuda/switches.h"
+
+namespace roost::cuda {
+
+/// What candidates are made for.
+struct BuildContext {
+  int device = 0;
+  /// Compute capability, such as 90.
+  int architecture = 0;
+  int processors = 0;
+  bool present = false;
+  Switches switches;
+  /// The symbols at the optimal shape, then at shapes spread over their ranges.
+  std::vector<std::vector<int64_t>> shapes;
+
+  const std::vector<int64_t>& optimal() const { return shapes.front(); }
+};
+
+BuildContext make_build_context(const DeviceDescription& description, std::span<const FactorPtr> symbols);
+
+/// The candidates for a kernel, the most promising at the optimal shape first.
+std::vector<Candidate> make_candidates(const Kernel& kernel, const BuildContext& context);
+
+/// The configurations worth compiling: the `breadth` cheapest at the optimal shape if they can be timed, and
+/// enough others to be near the cheapest at every shape.
+template <class Config, class Cost>
+std::vector<Config> shortlist(std::vector<Config> configs, size_t breadth, const BuildContext& context,
+                              Cost cost) {
+  std::ranges::stable_sort(configs, {},
+                           [&](const Config& config) { return cost(config, context.optimal()); });
+  if (context.switches.wide_search) breadth *= 5;
+  if (!context.present || !context.switches.tuning) breadth = 1;
+  std::vector<Config> chosen(configs.begin(), configs.begin() + std::min(breadth, configs.size()));
+  for (const std::vector<int64_t>& shape : context.shapes) {
+    const auto cost_here = [&](const Config& config) { return cost(config, shape); };
+    const Config best = std::ranges::min(configs, {}, cost_here);
+    if (cost_here(best) * 1.1 < cost_here(std::ranges::min(chosen, {}, cost_here))) chosen.push_back(best);
+  }
+  return chosen;
+}
+
+/// Collects a candidate's operations, and the scratch tensors that they pass to each other.
+class CandidateBuilder {
+ public:
+  CandidateBuilder(const Kernel& kernel, const BuildContext& context);
+
+  const BuildContext& context() const { return *context_; }
+  /// The kernel's, then the scratch tensors.
+  const std::vector<Argument>& arguments() const { return arguments_; }
+  DType dtype(const View& view) const { return arguments_[view.argument].dtype; }
+  Address address(const View& view) const;
+  /// Whether the view's rows are contiguous and each starts on a 16-byte boundary.
+  bool has_aligned_rows(const View& view) const;
+
+  /// A dense tensor in the workspace.
+  View add_scratch(DType dtype, const Shape& shape);
+  /// Adds a kernel that makes a dense copy of the view in the workspace.
+  View add_dense_copy(const View& view);
+  void add_loop(const LoopKernel& loop);
+  /// `source` defines KERNEL_NAME, which takes the maps and `arguments()`.
+  void add_kernel(const std::string& name, const std::string& source, const Size& blocks, int threads,
+                  int shared_bytes = 0, std::vector<MatrixMap> maps = {});
+  void add_library_call(LibraryCall call) { candidate_.operations.emplace_back(std::move(call)); }
+  Candidate finish() && { return std::move(candidate_); }
+
+ private:
+  const BuildContext* context_;
+  std::vector<Argument> arguments_;
+  std::vector<Address> addresses_;
+  Candidate candidate_;
+};
+
+}  // namespace roost::cuda

@@ -1,0 +1,115 @@
+#include "backends/cuda/hopper_product.h"
+
+#include <fmt/core.h>
+
+#include <limits>
+
+#include "backends/codegen/index_code.h"
+#include "backends/codegen/loop_code.h"
+#include "backends/cuda/epilogue.h"
+#include "backends/cuda/hopper_tiling.h"
+
+namespace roost::cuda {
+namespace {
+
+/// wgmma names each of its accumulators, so the instruction is written out for each width.
+std::string multiply_code(DType dtype, int columns) {
+  const int count = columns / 2;
+  std::string registers;
+  std::string operands;
+  for (int i = 0; i < count; ++i) {
+    registers += fmt::format("{}%{}", i > 0 ? "," : "", i);
+    operands += fmt::format("{}\"+f\"(d[{}])", i > 0 ? "," : "", i);
+  }
+  const bool is_tf32 = dtype == DType::Float32;
+  return fmt::format(
+      "DEVICE void multiply(float (&d)[{0}], uint64 left, uint64 right) {{\n"
+      "  asm volatile(\"wgmma.mma_async.sync.aligned.m64n{1}k{2}.f32.{3}.{3} {{{4}}}, %{0}, %{5}, 1, 1, "
+      "1{6};\"\n"
+      "               : {7} : \"l\"(left), \"l\"(right));\n}}\n",
+      count, columns, is_tf32 ? 8 : 16, is_tf32 ? "tf32" : (dtype == DType::Float16 ? "f16" : "bf16"),
+      registers, count + 1, is_tf32 ? "" : ", 0, 0", operands);
+}
+
+std::string tiling_code(const HopperTiling& tiling, const HopperProblem& problem, DType dtype) {
+  constexpr int64_t band_bytes = 8 << 20;
+  const int64_t band = std::clamp<int64_t>(
+      band_bytes / (problem.depth_blocks * 128 * tiling.tile_rows() * tiling.sharers), 4, 64);
+  const int cluster = tiling.splits * tiling.sharers;
+  return fmt::format(
+      "constexpr int columns = {}, depth_blocks = {}, block_depth = {}, tile_columns = {}, group_slabs = {}, "
+      "groups = {};\n"
+      "constexpr int splits = {}, sharers = {}, band = {}, stages = {}, chunk_columns = {}, threads = {};\n"
+      "constexpr bool alternates = {}, persistent = {};\n"
+      "#define CLUSTER {}\n",
+      problem.columns, problem.depth_blocks, 128 / element_bytes(dtype), tiling.tile_columns,
+      tiling.group_slabs, tiling.groups, tiling.splits, tiling.sharers, band, tiling.stages,
+      tiling.chunk_columns(), tiling.threads(), tiling.alternates, tiling.persistent,
+      cluster > 1 ? fmt::format("__cluster_dims__({})", cluster) : "");
+}
+
+Size block_count(const HopperTiling& tiling, const Shape& extents, int processors) {
+  const int64_t cluster = int64_t{tiling.splits} * tiling.sharers;
+  const Size tiles = ceil_div(extents[0], int64_t{tiling.tile_rows()} * tiling.sharers) *
+                     ceil_div(extents[1], tiling.tile_columns);
+  return (tiling.persistent ? min(tiles, processors / cluster) : tiles) * cluster;
+}
+
+}  // namespace
+
+bool suits_hopper_product(const ProductKernel& product, const CandidateBuilder& builder) {
+  const DType dtype = builder.dtype(product.a);
+  const Size& depth = product.a.shape.back();
+  const bool on_tensor_cores =
+      element_bytes(dtype) == 2 || (dtype == DType::Float32 && product.attributes.tf32);
+  // Tiles are counted in 32 bits, and only what the weight program has written may be fetched early.
+  const bool countable = product.extents[0].upper_bound() < (1 << 30) &&
+                         element_count(product.extents).upper_bound() < (int64_t{1} << 38);
+  return builder.context().architecture == 90 && builder.context().switches.hopper_kernels &&
+         on_tensor_cores && product.attributes.panels &&
+         builder.arguments()[product.b.argument].role == BufferRole::Weight && countable && depth != 0 &&
+         codegen::is_multiple(depth * element_bytes(dtype), buffer_alignment) && product.b.strides[1] == 1 &&
+         (product.b.shape[0] == 1 || product.b.strides[0] == depth) && product.b.offset == 0;
+}
+
+std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, CandidateBuilder builder) {
+  const BuildContext& context = builder.context();
+  const DType dtype = builder.dtype(product.a);
+  const Size rows = product.extents[0];
+  const int64_t columns = product.extents[1].constant();
+  const int64_t depth = product.a.shape[1].constant();
+  View left = product.a;
+  if (rows.upper_bound() <= 1) left.strides[0] = depth;
+  if (!builder.has_aligned_rows(left) || !provably_le(depth, left.strides[0]))
+    left = builder.add_dense_copy(left);
+
+  const HopperProblem problem{0, columns, ceil_div(depth * element_bytes(dtype), 128).constant(),
+                              context.processors};
+  const auto cost = [problem, rows](const HopperTiling& tiling, std::span<const int64_t> symbols) {
+    HopperProblem sized = problem;
+    sized.rows = rows.evaluate(symbols);
+    return estimate_time(tiling, sized);
+  };
+  const Formula epilogue =
+      epilogue_with_bias(product, builder.arguments(), {.kind = Term::Kind::Accumulator});
+  const std::string common =
+      codegen::generate_epilogue(epilogue, builder.arguments(), product.extents, context.optimal().size()) +
+      fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n", codegen::index_code(rows));
+
+  std::vector<Candidate> candidates;
+  for (const HopperTiling& tiling : shortlist(hopper_tilings(problem.depth_blocks), 8, context, cost)) {
+    CandidateBuilder variant = builder;
+    variant.add_kernel(
+        tiling.name(),
+        common + tiling_code(tiling, problem, dtype) + multiply_code(dtype, tiling.tile_columns) +
+            "#include \"hopper_product.cuh\"\n",
+        block_count(tiling, product.extents, context.processors), tiling.threads(), tiling.shared_bytes(),
+        {{builder.address(left), dtype, rows, depth, left.strides[0], tiling.tile_rows()},
+         {builder.address(product.b), dtype, columns, depth, depth, tiling.tile_columns / tiling.sharers}});
+    candidates.push_back(std::move(variant).finish());
+    candidates.back().cost = std::bind_front(cost, tiling);
+  }
+  return candidates;
+}
+
+}  // namespace roost::cuda

@@ -1,0 +1,311 @@
+// activations [M, K] times weights [N, K], with a generated epilogue. One warp feeds a ring of stages through
+// the tensor copy engine; one or two warpgroups multiply.
+//
+// The generated part defines Arguments, Epilogue, `multiply` (one wgmma), `row_count(a)` and these constants:
+//   columns, depth_blocks, block_depth   N; K in blocks of 128 bytes; the elements in such a block
+//   tile_columns, group_slabs, groups    a warpgroup holds `group_slabs` slabs of 64 rows by `tile_columns`
+//   alternates    the groups take whole tiles in turn, so that one's epilogue hides behind the other's sums
+//   splits        blocks of a cluster that share a tile's depth
+//   sharers       blocks of a cluster that work on neighbouring rows and load the weights for each other
+//   persistent    a block works through many tiles
+//   band          row tiles that are finished before the next are begun, so that they stay in L2
+//   stages, chunk_columns, threads
+#pragma once
+
+#include "hopper.cuh"
+
+constexpr int tile_groups = alternates ? 1 : groups;
+constexpr int tile_rows = 64 * group_slabs * tile_groups;
+constexpr int cluster_blocks = splits * sharers;
+constexpr int steps = depth_blocks / splits;
+constexpr bool reuses_stages = persistent || stages < steps;
+constexpr int activation_bytes = tile_rows * 128;
+constexpr int stage_bytes = activation_bytes + tile_columns * 128;
+
+// Sums leave through shared memory, 16 rows by `chunk_columns` for each warp, to reach memory in whole rows.
+constexpr int chunk_pitch = chunk_columns + 8;
+constexpr int chunk_bytes = 16 * chunk_pitch * 4;
+constexpr int slab_chunks = tile_columns / chunk_columns;
+constexpr int chunk_rows = 16 / splits;
+constexpr int row_runs = chunk_columns / Epilogue::width;
+constexpr int lane_runs = (chunk_rows * row_runs + 31) / 32;
+
+struct Shared {
+  uint32 base;
+  DEVICE uint32 activations(int stage) const { return base + stage * stage_bytes; }
+  DEVICE uint32 weights(int stage) const { return activations(stage) + activation_bytes; }
+  DEVICE uint32 chunk(int warp) const { return activations(stages) + warp * chunk_bytes; }
+  DEVICE uint32 full(int stage) const { return chunk(4 * groups) + 8 * stage; }
+  DEVICE uint32 empty(int stage) const { return full(stages + stage); }
+  DEVICE uint32 gathered(int warp) const { return full(2 * stages + warp); }
+};
+
+struct Tile {
+  int row, column;
+};
+
+// Deals the tiles out to the clusters.
+struct Schedule {
+  static constexpr int column_tiles = (columns + tile_columns - 1) / tile_columns;
+  int row_tiles, first, stride, rank;
+
+  DEVICE explicit Schedule(int rows)
+      : row_tiles((rows + tile_rows * sharers - 1) / (tile_rows * sharers)),
+        first(blockIdx.x / cluster_blocks),
+        stride(gridDim.x / cluster_blocks),
+        rank(blockIdx.x % cluster_blocks) {}
+
+  DEVICE int count() const { return row_tiles * column_tiles; }
+  DEVICE Tile tile(int number) const {
+    const int band_start = quotient(number, band * column_tiles) * band;
+    const int within = modulo(number, band * column_tiles);
+    const int height = min(band, row_tiles - band_start);
+    const int row_tile = (band_start + modulo(within, height)) * sharers + (sharers > 1 ? rank : 0);
+    return {row_tile * tile_rows, quotient(within, height) * tile_columns};
+  }
+};
+
+// A place in the ring, and the parity of the lap that it is on.
+struct Cursor {
+  int stage = 0, lap = 0;
+  DEVICE void advance(int count = 1) {
+    stage += count % stages;
+    lap ^= count / stages % 2;
+    if (stage >= stages) stage -= stages, lap ^= 1;
+  }
+};
+
+DEVICE void produce(const TensorMap& activations, const TensorMap& weights, Shared shared,
+                    const Schedule& schedule) {
+  const int first_depth = splits > 1 ? schedule.rank * steps * block_depth : 0;
+  const auto load_weights = [&](Tile tile, int step, int stage) {
+    constexpr int share = tile_columns / sharers;
+    const int depth = first_depth + step * block_depth;
+    barrier_expect(shared.full(stage), stage_bytes);
+    if constexpr (sharers > 1) {
+      multicast_box(shared.weights(stage) + schedule.rank * share * 128, weights, depth,
+                    tile.column + schedule.rank * share, shared.full(stage), sharers);
+    } else {
+      load_box(shared.weights(stage), weights, depth, tile.column, shared.full(stage));
+    }
+  };
+  const auto load_activations = [&](Tile tile, int step, int stage) {
+    load_box(shared.activations(stage), activations, first_depth + step * block_depth, tile.row,
+             shared.full(stage));
+  };
+
+  // The weights set out while the kernel before this one is still running.
+  constexpr int ahead = stages < steps ? stages : steps;
+  const Tile first = schedule.tile(schedule.first);
+  EACH (step, ahead) load_weights(first, step, step);
+  if constexpr (!persistent) {
+    for (int step = ahead; step < steps; ++step)
+      prefetch_box(weights, first_depth + step * block_depth, first.column);
+  }
+  await_predecessor();
+  EACH (step, ahead) load_activations(first, step, step);
+  release_successor();
+
+  if constexpr (reuses_stages) {
+    Cursor cursor;
+    cursor.advance(ahead);
+    for (int number = schedule.first, step = ahead; number < schedule.count();
+         number += schedule.stride, step = 0) {
+      const Tile tile = schedule.tile(number);
+#pragma unroll 1
+      for (; step < steps; ++step, cursor.advance()) {
+        barrier_wait(shared.empty(cursor.stage), cursor.lap ^ 1);
+        load_weights(tile, step, cursor.stage);
+        load_activations(tile, step, cursor.stage);
+      }
+    }
+  }
+}
+
+// One warp's part in multiplying a tile and writing it out.
+struct Consumer {
+  const Arguments& a;
+  Shared shared;
+  int rows, rank, warp, lane;
+  float sums[group_slabs][tile_columns / 2];
+
+  DEVICE int first_slab() const { return alternates ? 0 : warp / 4 * group_slabs; }
+
+  DEVICE void release(int stage) const {
+    if constexpr (sharers > 1) {
+      if (lane < sharers) barrier_arrive_in_block(shared.empty(stage), lane);
+    } else if constexpr (reuses_stages) {
+      if (lane == 0) barrier_arrive(shared.empty(stage));
+    }
+  }
+
+  // Returns with the last step's wgmma in flight and its stage still held.
+  DEVICE int start_sums(Cursor& cursor) {
+    EACH (slab, group_slabs) {
+      EACH (i, tile_columns / 2) sums[slab][i] = 0;
+      pin_registers(sums[slab]);
+    }
+    int previous = 0;
+#pragma unroll(reuses_stages ? 1 : steps)
+    for (int step = 0; step < steps; ++step, cursor.advance()) {
+      barrier_wait(shared.full(cursor.stage), cursor.lap);
+      const uint64 left = matrix_descriptor(shared.activations(cursor.stage) + first_slab() * 64 * 128);
+      const uint64 right = matrix_descriptor(shared.weights(cursor.stage));
+      wgmma_begin();
+      EACH (part, 4)
+        EACH (slab, group_slabs)
+          multiply(sums[slab], left + slab * (64 * 128 >> 4) + part * 2, right + part * 2);
+      wgmma_commit();
+      if constexpr (reuses_stages) {
+        wgmma_wait<1>();
+        if (step > 0) release(previous);
+      }
+      previous = cursor.stage;
+    }
+    return previous;
+  }
+
+  DEVICE void finish_sums(int last_stage) {
+    wgmma_wait<0>();
+    EACH (slab, group_slabs) pin_registers(sums[slab]);
+    release(last_stage);
+  }
+
+  // Calls `visit(run, row, column, inside, offset in the chunk)` for each of this lane's runs of a chunk.
+  template <class Visit>
+  DEVICE void for_each_run(Tile tile, int chunk, Visit visit) const {
+    const int top = tile.row + (first_slab() + chunk / slab_chunks) * 64 + warp % 4 * 16 +
+                    (splits > 1 ? rank * chunk_rows : 0);
+    const int left = tile.column + chunk % slab_chunks * chunk_columns;
+    EACH (run, lane_runs) {
+      const int row = quotient(run * 32 + lane, row_runs);
+      const int column = modulo(run * 32 + lane, row_runs) * Epilogue::width;
+      if (chunk_rows * row_runs % 32 != 0 && row >= chunk_rows) break;
+      const bool inside = top + row < rows && (columns % tile_columns == 0 || left + column < columns);
+      visit(run, top + row, left + column, inside, row * chunk_pitch + column);
+    }
+  }
+
+  DEVICE void fetch(Epilogue (&epilogues)[lane_runs], Tile tile, int chunk) const {
+    for_each_run(tile, chunk, [&](int run, int row, int column, bool inside, int) {
+      epilogues[run].fetch(a, row, column, inside);
+    });
+  }
+
+  DEVICE float* chunk_memory() const {
+    return static_cast<float*>(__cvta_shared_to_generic(shared.chunk(warp)));
+  }
+
+  // With split depth, each block of the cluster collects every block's sums for its own share of the rows.
+  DEVICE void stage_chunk(int slab, int first_column) const {
+    EACH (half, 2)
+      EACH (octet, chunk_columns / 8) {
+        const float* pair = sums[slab] + (first_column / 8 + octet) * 4 + half * 2;
+        const int row = half * 8 + lane / 4;
+        const int column = octet * 8 + lane % 4 * 2;
+        if constexpr (splits > 1) {
+          const uint32 slot =
+              shared.chunk(warp) + ((rank * chunk_rows + row % chunk_rows) * chunk_pitch + column) * 4;
+          send_pair(in_block(slot, row / chunk_rows), pair[0], pair[1],
+                    in_block(shared.gathered(warp), row / chunk_rows));
+        } else {
+          *reinterpret_cast<float2*>(chunk_memory() + row * chunk_pitch + column) =
+              make_float2(pair[0], pair[1]);
+        }
+      }
+  }
+
+  DEVICE void write_tile(Tile tile, Epilogue (&epilogues)[lane_runs]) const {
+    constexpr int chunks = group_slabs * slab_chunks;
+    // Not unrolled: the epilogue can be long, and its code then exists once.
+#pragma unroll 1
+    for (int chunk = 0; chunk < chunks; ++chunk) {
+      Epilogue next[lane_runs];
+      if (chunk + 1 < chunks) fetch(next, tile, chunk + 1);
+      EACH (which, chunks) {
+        if (which == chunk) stage_chunk(which / slab_chunks, which % slab_chunks * chunk_columns);
+      }
+      if constexpr (splits > 1) barrier_wait(shared.gathered(warp), 0);
+      __syncwarp();
+      float totals[lane_runs][Epilogue::width];
+      for_each_run(tile, chunk, [&](int run, int, int, bool, int offset) {
+        EACH (split, splits) {
+          const auto part = load_if(
+              true, as_pack<Epilogue::width>(chunk_memory() + split * chunk_rows * chunk_pitch + offset));
+          EACH (v, Epilogue::width) totals[run][v] = split == 0 ? part.at[v] : totals[run][v] + part.at[v];
+        }
+      });
+      __syncwarp();
+      for_each_run(tile, chunk, [&](int run, int row, int column, bool inside, int) {
+        epilogues[run].apply(a, row, column, inside, totals[run]);
+      });
+      if constexpr (chunks > 1)
+        EACH (run, lane_runs) epilogues[run] = next[run];
+    }
+  }
+
+  DEVICE void run(const Schedule& schedule) {
+    const int turn = alternates ? warp / 4 : 0;
+    Cursor cursor;
+    if (turn == 1) cursor.advance(steps);
+    if (splits > 1 && lane == 0) barrier_expect(shared.gathered(warp), 16 * chunk_columns * 4);
+    int number = schedule.first + turn * schedule.stride;
+    Tile tile = schedule.tile(schedule.first);
+    await_predecessor();
+    for (; !persistent || number < schedule.count(); number += schedule.stride * (alternates ? 2 : 1)) {
+      if constexpr (persistent) tile = schedule.tile(number);
+      Epilogue epilogues[lane_runs];
+      fetch(epilogues, tile, 0);
+      if (alternates && number != schedule.first) named_barrier_wait(1 + turn, 256);
+      const int last_stage = start_sums(cursor);
+      if (alternates && number + schedule.stride < schedule.count()) named_barrier_arrive(2 - turn, 256);
+      finish_sums(last_stage);
+      write_tile(tile, epilogues);
+      if constexpr (alternates) cursor.advance(steps);
+      if constexpr (!persistent) break;
+    }
+  }
+};
+
+extern "C" __global__ void CLUSTER __launch_bounds__(threads, 1)
+    KERNEL_NAME(const __grid_constant__ TensorMap activations, const __grid_constant__ TensorMap weights,
+                const __grid_constant__ Arguments a) {
+  extern __shared__ __align__(1024) char memory[];
+  const Shared shared{shared_address(memory)};
+  const int warp = __shfl_sync(0xffffffffu, threadIdx.x / 32, 0);
+  const int rows = row_count(a);
+  const Schedule schedule(rows);
+
+  if (warp == 4 * groups && is_elected()) {
+    prefetch_map(weights);
+    prefetch_map(activations);
+    EACH (stage, stages) {
+      barrier_init(shared.full(stage), 1);
+      if constexpr (reuses_stages) barrier_init(shared.empty(stage), 4 * tile_groups * sharers);
+    }
+    if constexpr (splits > 1)
+      EACH (consumer, 4 * groups) barrier_init(shared.gathered(consumer), 1);
+    publish_barriers();
+  }
+  __syncwarp();
+  if constexpr (cluster_blocks > 1) {
+    sync_cluster();
+  } else {
+    __syncthreads();
+  }
+
+  // A whole warpgroup of producers is there only to hand its registers to the consumers.
+  constexpr bool trades_registers = threads == 384;
+  if (warp >= 4 * groups) {
+    if constexpr (trades_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (warp == 4 * groups && is_elected()) produce(activations, weights, shared, schedule);
+  } else {
+    if constexpr (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    Consumer{a, shared, rows, schedule.rank, warp, int(threadIdx.x % 32)}.run(schedule);
+  }
+  // A block must outlive its neighbour's arrivals on its barriers.
+  if constexpr (sharers > 1) {
+    __syncwarp();
+    sync_cluster();
+  }
+}

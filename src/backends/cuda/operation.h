@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "backends/cuda/function.h"
+#include "target/backend.h"
+
+namespace roost::cuda {
+
+/// A place in one of the plan's buffers, or in the workspace.
+struct Address {
+  static constexpr int workspace = -1;
+  int buffer = workspace;
+  Size byte_offset = 0;
+  bool moves_between_calls = false;
+
+  void* in(const Frame& frame) const {
+    return static_cast<char*>(buffer == workspace ? frame.workspace : frame.buffers[buffer]) +
+           byte_offset.evaluate(frame.symbols);
+  }
+};
+
+/// A matrix with contiguous rows, which the tensor copy engine reads in boxes of 128-byte rows.
+struct MatrixMap {
+  Address address;
+  DType dtype = DType::Float16;
+  Size rows;
+  int64_t columns = 0;
+  Size row_stride;
+  int box_rows = 0;
+};
+
+/// A launch of one of Roost's kernels. Its parameters are the maps, then one struct of the pointers and the
+/// symbols.
+struct KernelCall {
+  std::shared_ptr<Function> function;
+  Size blocks;
+  int threads = 0;
+  std::vector<Address> pointers;
+  std::vector<MatrixMap> maps = {};
+};
+
+/// Work that one of NVIDIA's libraries queues. It never touches memory that moves between calls.
+using LibraryCall = std::function<void(const Frame&, CUstream)>;
+
+using Operation = std::variant<KernelCall, LibraryCall>;
+
+/// One way to run a Kernel.
+struct Candidate {
+  std::vector<Operation> operations;
+  Size workspace_bytes = 0;
+  /// Estimated microseconds, to be compared with the kernel's other candidates.
+  std::function<double(std::span<const int64_t> symbols)> cost = [](auto) { return 1.0; };
+};
+
+}  // namespace roost::cuda
