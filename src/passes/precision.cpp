@@ -12,11 +12,19 @@ bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BF
 
 DType widened(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
 
+/// How many of the node's first operands may be multiplied with less accuracy than Float32's.
+size_t narrow_operand_count(const Node& node) {
+  if (node.inputs.empty() || widened(node.inputs[0]->dtype()) != DType::Float32) return 0;
+  // An outer product gains no speed from it, and rotary angles (positions times frequencies) need every bit.
+  if (node.is<op::MatMul>()) return node.inputs[0]->size(-1) == 1 ? 0 : 2;
+  return node.is<op::Attention>() ? 3 : 0;
+}
+
 Operator in_float32(const Node& node, bool tf32) {
   Operator op = node.op;
   if (auto* constant = std::get_if<op::Constant>(&op)) constant->dtype = widened(constant->dtype);
   if (auto* map = std::get_if<op::Map>(&op)) map->result = widened(map->result);
-  const bool allows_tf32 = tf32 && !node.inputs.empty() && widened(node.inputs[0]->dtype()) == DType::Float32;
+  const bool allows_tf32 = tf32 && narrow_operand_count(node) > 0;
   if (auto* product = std::get_if<op::MatMul>(&op)) {
     product->result = widened(product->result);
     product->tf32 = allows_tf32;
@@ -35,13 +43,6 @@ Graph compute_in_float32(const Graph& graph, bool tf32) {
     wide[node.id] = builder.cast(result, widened(node.dtype()));
     return builder.cast(result, node.dtype());
   });
-}
-
-/// How many of the node's first operands are multiplied in the narrow type.
-size_t narrow_operand_count(const Node& node) {
-  if (node.inputs.empty() || widened(node.inputs[0]->dtype()) != DType::Float32) return 0;
-  if (node.is<op::MatMul>()) return 2;
-  return node.is<op::Attention>() ? 3 : 0;
 }
 
 /// Where a node's result ends up.

@@ -62,6 +62,12 @@ TEST_F(ApplyPrecision, LeavesMasksAndOtherArithmeticWide) {
   EXPECT_EQ(count(MapOp::Cast), 2);
 }
 
+TEST_F(ApplyPrecision, KeepsRotaryAnglesExact) {
+  const Value positions = b.cast(b.add(op::Iota{{1, 4}, 5001, {0, 1}}), Float32);
+  run(at<Precision::BFloat16>, {b.map(MapOp::Cos, {b.matmul(input({3, 1}), positions)})});
+  EXPECT_EQ(all<op::MatMul>().at(0)->inputs[0]->dtype(), Float32);
+}
+
 TEST_F(ApplyPrecision, NeverNarrowsFloat64) {
   run(at<Precision::BFloat16>, {tied_layer(Float64)}, 1e-12);
   EXPECT_EQ(count(MapOp::Cast), 0);
