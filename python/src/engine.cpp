@@ -70,7 +70,7 @@ std::vector<nb::object> in_order(const nb::dict& given, const std::vector<Tensor
                                  const char* role) {
   std::vector<nb::object> ordered(expected.size());
   for (const auto [key, tensor] : given) {
-    const std::string name = nb::str(key).c_str();
+    const std::string name = text_of(key);
     const auto found = std::ranges::find(expected, name, &TensorInfo::name);
     if (found == expected.end()) {
       const std::string names =

@@ -42,7 +42,7 @@ PyTorch::PyTorch(nb::handle module)
   while (exchange_ && exchange_->major_version != 1) exchange_ = exchange_->previous_major_version;
   if (!exchange_ || !exchange_->describe) {
     fail<UnsupportedError>("Roost needs PyTorch 2.11 or later, but found {}",
-                           nb::str(module.attr("__version__")).c_str());
+                           text_of(module.attr("__version__")));
   }
 }
 
@@ -52,7 +52,7 @@ Tensor PyTorch::view(nb::handle plain_tensor, std::string_view name, std::shared
     PyErr_Clear();
     fail<InputError>(
         "'{}' must be a dense tensor with memory on the CPU or a GPU, but it is a {} tensor on {}", name,
-        nb::str(plain_tensor.attr("layout")).c_str(), nb::str(plain_tensor.attr("device")).c_str());
+        text_of(plain_tensor.attr("layout")), text_of(plain_tensor.attr("device")));
   }
   return view_of(description, name, std::move(owner));
 }

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <string>
 #include <string_view>
 
 #include "roost/tensor.h"
@@ -18,6 +19,9 @@ inline nb::object checked(PyObject* result) {
   if (!result) throw nb::python_error();
   return nb::steal(result);
 }
+
+/// Python's `str(object)`.
+inline std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
 
 /// Throws InputError, which starts with `name`, for a dtype or a device that Roost lacks.
 Tensor view_of(const nb::dlpack::dltensor& description, std::string_view name,

@@ -83,8 +83,13 @@ class Foreign:
     """A tensor of some other library, which speaks only DLPack."""
 
     def __init__(self, tensor):
-        self.__dlpack__ = tensor.__dlpack__
-        self.__dlpack_device__ = tensor.__dlpack_device__
+        self.tensor = tensor
+
+    def __dlpack__(self, **options):
+        return self.tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
 
 
 def test_other_dlpack_producers(device):

@@ -76,6 +76,7 @@ def test_size_zero_works_when_it_is_in_range(device):
         (lambda x: x + 1 if x.numel() == 0 else x - 1, 0, "n is 0"),
         (lambda x: x + 1 if x.shape[0] < 5 else x - 1, 2, "n is 2 to 4"),
         (lambda x: x * x[:2].shape[0], 1, "n is 1"),
+        (lambda x: x.squeeze(0), 1, "n is 1"),
     ],
 )
 def test_a_branch_inside_the_range_is_refused(function, low, where):
@@ -96,24 +97,26 @@ def test_a_size_that_the_model_fixes_is_refused():
         roost.compile(torch.nn.Linear(4, 2), (vector(1, 4, name="n"),))
 
 
-@pytest.mark.parametrize(
-    ("function", "good", "bad"),
-    [
-        (lambda x: x.view(-1, 4).sum(1), 12, 10),
-        (lambda x: x.squeeze(0), 2, 1),
-        (lambda x: x.split(10)[1], 11, 10),
-    ],
-    ids=["divisible", "squeezed", "split"],
-)
-def test_other_conditions_never_give_a_wrong_answer(function, good, bad):
-    engine = compile_function(function, vector(1 if bad == 1 else min(good, bad + 1), 16))
-    with pytest.raises(roost.InputError):
-        engine(torch.ones(bad))
-    assert_right_at([good], function, engine, "cpu")
+def test_divisibility_is_checked_on_each_call():
+    def function(x):
+        return x.view(-1, 4).sum(1)
+
+    engine = compile_function(function, vector(1, 16))
+    with pytest.raises(roost.InputError, match="10"):
+        engine(torch.ones(10))
+    assert_right_at([4, 12], function, engine, "cpu")
+
+
+def test_a_size_that_happens_to_equal_another_stays_dynamic():
+    def function(x):
+        return x.t().reshape(2, -1, 3)
+
+    engine = compile_function(function, roost.Input(min_shape=(1, 6), opt_shape=(6, 6), max_shape=(9, 6)))
+    assert_right_at([(rows, 6) for rows in range(1, 10)], function, engine, "cpu")
 
 
 def test_a_condition_on_two_sizes_is_checked_on_each_call():
-    engine = compile_function(lambda a, b: a if a.shape[0] < b.shape[0] else -a, vector(1, 4), vector(1, 8))
+    engine = compile_function(lambda a, b: a if a.shape[0] < b.shape[0] else -a, vector(1, 4), vector(2, 8))
     assert engine(torch.ones(1), torch.ones(2)).item() == 1
     with pytest.raises(roost.InputError, match="<"):
         engine(torch.ones(3), torch.ones(2))

@@ -6,15 +6,18 @@ leaves open is traced in turn, and must lower to the same nodes.
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sympy
+from torch.utils._sympy.functions import Mod, PythonMod
 
 from roost import _core
 from roost._program import Range, Symbol
 from roost._pytorch.export import Trace
-from roost._pytorch.sizes import Ranges, Sizes, axes_of, common_range, flat_pairs
+from roost._pytorch.sizes import Axis, Ranges, Sizes, axes_of, common_range, flat_pairs
 from roost._pytorch.tracer import Example, ModuleExport, Tracer
 from roost.errors import InputError, UnsupportedError
 
@@ -28,30 +31,55 @@ def trace_over_ranges(tracer: Tracer) -> Trace:
     for label, bounds in declared.items():
         if (bounds.min, bounds.max) == (0, 1):
             raise InputError(f"a size that varies must be able to reach 2, but {label} is {bounds}")
-    examples = [_example([declared[axis.label] for axis in shape]) for shape in axes]
-    first = tracer.trace(examples)
-
+    examples, first = _first_trace(tracer, axes, declared)
     shapes = first.export.input_shapes
-    for axis, size in flat_pairs(axes, shapes):
-        if size.is_Integer and declared[axis.label].min != declared[axis.label].max:
-            raise InputError(
-                f"{axis.label} is declared as {declared[axis.label]}, but the model fixes it at {size}"
-            )
     sizes = Sizes(axes, shapes)
     traced = dict(flat_pairs(shapes, [example.shape for example in examples]))
     symbols = {s.name: Symbol(label, sizes.ranges[label], traced[s]) for s, label in sizes.labels.items()}
     trace = _describe(tracer, first, symbols, list(sizes.conditions()))
     if symbols:
-        _cover(tracer, trace, shapes, sizes)
+        _cover(tracer, trace, shapes, sizes, first.export.guards(symbols))
+        _check_smallest(tracer, trace, shapes, sizes)
     return trace
 
 
-def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes) -> None:
+def _first_trace(
+    tracer: Tracer, axes: list[list[Axis]], declared: Ranges
+) -> tuple[list[Example], ModuleExport]:
+    def attempt(ranges: Ranges) -> tuple[list[Example], ModuleExport, dict[str, int]]:
+        examples = [_example([ranges[axis.label] for axis in shape]) for shape in axes]
+        exported = tracer.trace(examples)
+        sizes = flat_pairs(axes, exported.export.input_shapes)
+        return (
+            examples,
+            exported,
+            {a.label: int(size) for a, size in sizes if size.is_Integer and _is_dynamic(ranges[a.label])},
+        )
+
+    examples, exported, fixed = attempt(declared)
+    if not fixed:
+        return examples, exported
+    # Export also fixes a size that merely happens to equal another, so a neighbouring value gets a try.
+    moved = {
+        label: declared[label]._replace(opt=v + 1 if v < declared[label].max else v - 1)
+        for label, v in fixed.items()
+    }
+    with contextlib.suppress(InputError):
+        examples, exported, still_fixed = attempt(declared | moved)
+        if not still_fixed:
+            return examples, exported
+    label, value = next(iter(fixed.items()))
+    raise InputError(f"{label} is declared as {declared[label]}, but the model fixes it at {value}")
+
+
+def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes, guards: list[Any]) -> None:
     open_parts = list(_outside(sizes.ranges, _traced_ranges(trace)))
     for _ in range(_MOST_TRACES):
         if not open_parts:
             return
-        part = open_parts.pop()
+        part = _aimed_at_multiples(open_parts.pop(), guards, sizes.labels)
+        if part is None:
+            continue
         try:
             other = _trace_part(tracer, part, shapes, sizes.labels)
         except InputError as error:
@@ -59,15 +87,52 @@ def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes) 
                 f"the range goes beyond what the model allows {_where(part, sizes.ranges)}: {error}"
             ) from error
         covered = _traced_ranges(other)
-        if other.structure != trace.structure or not _core.lower_alike(trace.program, other.program, covered):
-            raise UnsupportedError(
-                f"the model takes another path {_where(covered, sizes.ranges)}; "
-                "leave that out of the range, or compile an engine for each part"
-            )
+        _check_alike(trace, other, covered, sizes.ranges)
         open_parts += _outside(part, covered)
     raise UnsupportedError(
         f"the model branches on its sizes in more than {_MOST_TRACES} ways; narrow the ranges"
     )
+
+
+def _aimed_at_multiples(part: Ranges, guards: list[Any], labels: dict[Any, str]) -> Ranges | None:
+    """Moves each optimum to a size that meets the guards on divisibility, which each call checks.
+
+    None if no call can fall inside the part.
+    """
+    aimed = dict(part)
+    for symbol, label in labels.items():
+        periodic = [g for g in guards if g.free_symbols == {symbol} and g.has(Mod, PythonMod)]
+        bounds = part[label]
+        values = itertools.chain(
+            range(_value_to_trace(bounds), bounds.max + 1), range(_value_to_trace(bounds), bounds.min - 1, -1)
+        )
+        value = next((v for v in values if all(guard.subs(symbol, v) for guard in periodic)), None)
+        if value is None:
+            return None
+        aimed[label] = bounds._replace(opt=value)
+    return aimed
+
+
+def _check_smallest(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes) -> None:
+    """A size that export took for a constant, as it does that of `x[:2]`, may leave no mark in the graph."""
+    values = {label: 1 if bounds.min <= 1 else bounds.opt for label, bounds in sizes.ranges.items()}
+    if 1 not in values.values():
+        return
+    corner = {label: Range(value, value, value) for label, value in values.items()}
+    try:
+        other = _trace_part(tracer, corner, shapes, sizes.labels)
+    except InputError:
+        # Conditions that are checked on each call, such as divisibility, can rule these sizes out.
+        return
+    _check_alike(trace, other, corner, sizes.ranges)
+
+
+def _check_alike(trace: Trace, other: Trace, part: Ranges, whole: Ranges) -> None:
+    if other.structure != trace.structure or not _core.lower_alike(trace.program, other.program, part):
+        raise UnsupportedError(
+            f"the model takes another path {_where(part, whole)}; "
+            "leave that out of the range, or compile an engine for each part"
+        )
 
 
 def _trace_part(tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: dict[Any, str]) -> Trace:
@@ -100,7 +165,7 @@ def _describe(
     not_empty = [sympy.Ge(size, 1, evaluate=False) for size in sizes]
     program = exported.export.program(
         symbols,
-        [*conditions, *exported.answers],
+        conditions,
         [tensor.name for tensor in tracer.arguments.tensors],
         {name: position for position, name in enumerate(exported.output_names)},
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from roost import _core
 from roost._program import Program, Reference, Sink, Source, SourceKind, Symbol
-from roost._pytorch.operations import Operations, expression_of, sympy_text, traced_tensor
+from roost._pytorch.branches import Branches
+from roost._pytorch.operations import DROPOUTS, Operations, expression_of, sympy_text, traced_tensor
 from roost._pytorch.weights import has_values, weight_labels
 from roost._structure import Structure
 from roost.errors import UnsupportedError, WeightError
@@ -30,10 +32,11 @@ class Trace:
 class Export:
     """An exported program, rewritten by PyTorch only if the table cannot take it as it is.
 
-    `prefix` is cut from the names of the model's tensors.
+    `prefix` is cut from the names of the model's tensors. `branches` has what the trace showed of the guards.
     """
 
-    def __init__(self, exported: ExportedProgram, prefix: str = "") -> None:
+    def __init__(self, exported: ExportedProgram, prefix: str = "", branches: Branches | None = None) -> None:
+        self._branches = branches or Branches()
         self._exported, self._operations = _lowerable(exported)
         self._prefix = prefix
         self._traced = {
@@ -68,13 +71,13 @@ class Export:
         ]
         return Program(
             symbols,
-            self._guards(symbols, conditions),
+            list(map(sympy_text, self.guards(symbols, conditions))),
             sources + self._held(read),
             self._operations.needed,
             sinks,
         )
 
-    def _guards(self, symbols: dict[str, Symbol], conditions: Sequence[Any]) -> list[str]:
+    def guards(self, symbols: Container[str], conditions: Sequence[Any] = ()) -> list[Any]:
         sizes = (
             size
             for tensor in self._inputs.values()
@@ -84,10 +87,12 @@ class Export:
         environment = next((size.node.shape_env for size in sizes), None)
         if environment is None:
             return []
-        guards = map(environment.replace, [*(guard.expr for guard in environment.guards), *conditions])
+        recorded = [guard.expr for guard in environment.guards if guard.expr not in self._branches.on_layout]
+        guards = map(environment.replace, [*recorded, *self._branches.of_model, *conditions])
         # The others are about values in tensors, and the graph asserts them.
-        about_inputs = (g for g in guards if all(symbol.name in symbols for symbol in g.free_symbols))
-        return list(dict.fromkeys(map(sympy_text, about_inputs)))
+        return list(
+            dict.fromkeys(g for g in guards if all(symbol.name in symbols for symbol in g.free_symbols))
+        )
 
     def _held(self, read: set[str]) -> list[Source]:
         labels = weight_labels(self.state)
@@ -144,6 +149,19 @@ class Export:
         return sinks
 
 
+@contextlib.contextmanager
+def _with_dropout_as_view(graph: torch.fx.Graph) -> Iterator[None]:
+    """PyTorch would rewrite it as a copy, which hides a write to its result from its operand."""
+    idle = [(n, n.target, n.args) for n in graph.nodes if n.target in DROPOUTS and not all(n.args[1:])]
+    try:
+        for node, _, args in idle:
+            node.target, node.args = torch.ops.aten.alias.default, args[:1]
+        yield
+    finally:
+        for node, target, args in idle:
+            node.target, node.args = target, args
+
+
 def _lowerable(exported: ExportedProgram) -> tuple[ExportedProgram, Operations]:
     operations = Operations(exported.graph_module)
     is_complete = all(_core.has_lowering(operation.target) for operation in operations.needed)
@@ -156,7 +174,7 @@ def _lowerable(exported: ExportedProgram) -> tuple[ExportedProgram, Operations]:
         if not _core.has_lowering(str(op))
     }
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _with_dropout_as_view(exported.graph):
             warnings.simplefilter("ignore", FutureWarning)
             rewritten = exported.run_decompositions(table)
     except Exception as error:

@@ -15,6 +15,12 @@ from roost._input import dtype_name
 from roost._program import Argument, Operation, Reference, Result, TracedTensor
 from roost._pytorch.weights import memory_of
 
+# Outside training these return their very operand, though a trace shows a copy.
+DROPOUTS = [
+    getattr(torch.ops.aten, name).default
+    for name in ("dropout", "alpha_dropout", "feature_dropout", "feature_alpha_dropout")
+]
+
 
 @functools.lru_cache(maxsize=4096)
 def sympy_text(expression: Any) -> str:
@@ -137,8 +143,8 @@ class Operations:
     def _note_memory(self, target: Any, operation: Operation, values: dict[str, Any]) -> None:
         if target._schema.is_mutable and target is not torch.ops.aten.detach_.default:
             self._writes[len(self.all)] = target
-        # The schema knows what may alias with other strides. The trace knows what does, as dropout's result.
-        may_alias = any(result.alias_info for result in target._schema.returns)
+        # The schema knows what may alias given other strides, and the trace what does without saying so.
+        may_alias = target in DROPOUTS or any(result.alias_info for result in target._schema.returns)
         operands = [name for name in operation.reads() if isinstance(self._values[name], torch.Tensor)]
         for name, value in values.items():
             if isinstance(value, torch.Tensor):

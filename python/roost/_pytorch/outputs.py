@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,13 +19,17 @@ NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 class Outputs:
-    def __init__(self, result: Any) -> None:
+    """Numbers are counted as they are met. Those in `varying_numbers` are outputs even if they are plain."""
+
+    def __init__(self, result: Any, varying_numbers: Iterable[int] = ()) -> None:
+        self.varying_numbers = set(varying_numbers)
+        self._number_count = 0
         self.values: list[Any] = []
         self.names: list[str] = []
         self.structure = self._visit(result, None)
 
     def _visit(self, value: Any, name: str | None) -> Structure:
-        if isinstance(value, (torch.Tensor, *NUMBERS)):
+        if isinstance(value, torch.Tensor) or self._is_varying_number(value):
             self.names.append(unique_name(name or f"output_{len(self.values)}", self.names))
             self.values.append(value)
             output = Structure(Kind.OUTPUT, len(self.values) - 1)
@@ -51,6 +56,14 @@ class Outputs:
                 return Structure(Kind.RECORD, type(value), self._named(fields, name), tuple(fields))
             return Structure(Kind.CUSTOM, _FillFields(type(value), tuple(fields)), self._named(fields, name))
         return self._visit_registered(value, name)
+
+    def _is_varying_number(self, value: Any) -> bool:
+        if not isinstance(value, (int, float, *NUMBERS)):
+            return False
+        self._number_count += 1
+        if isinstance(value, NUMBERS):
+            self.varying_numbers.add(self._number_count)
+        return self._number_count in self.varying_numbers
 
     def _visit_registered(self, value: Any, name: str | None) -> Structure:
         children, tree = pytree.tree_flatten(value, is_leaf=lambda child: child is not value)

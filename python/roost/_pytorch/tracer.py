@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import sympy
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from roost._pytorch.arguments import Arguments, first_accelerator
+from roost._pytorch.branches import Branches
 from roost._pytorch.export import Export
 from roost._pytorch.outputs import Outputs
 from roost._structure import Structure
@@ -34,14 +33,13 @@ class ModuleExport:
     export: Export
     structure: Structure
     output_names: list[str]
-    answers: list[Any]
-    """The conditions on sizes that the model's own code branched on, as they came out."""
 
 
 class Tracer:
     def __init__(self, model: torch.nn.Module, arguments: Arguments) -> None:
         self.arguments = arguments
         self._model = model
+        self._varying_numbers: set[int] = set()
         held = [tensor.device for tensor in (*model.parameters(), *model.buffers())]
         home = first_accelerator(held) or next(iter(held), torch.device("cpu"))
         as_given = [
@@ -66,8 +64,8 @@ class Tracer:
         ]
         dynamic = [dict.fromkeys(example.dynamic_axes, torch.export.Dim.AUTO) for example in examples]
         seen: list[tuple[Structure, list[str]]] = []
-        answers: list[Any] = []
-        arguments = self.arguments
+        branches = Branches()
+        arguments, varying = self.arguments, self._varying_numbers
 
         class Flattened(torch.nn.Module):
             def __init__(self, model: torch.nn.Module) -> None:
@@ -76,10 +74,11 @@ class Tracer:
 
             def forward(self, tensors: list[torch.Tensor]) -> list[Any]:
                 args, kwargs = arguments.rebuild(tensors)
-                with _noting_branches(answers):
-                    outputs = Outputs(self.model(*args, **kwargs))
+                with branches.watch():
+                    outputs = Outputs(self.model(*args, **kwargs), varying)
+                varying.update(outputs.varying_numbers)
                 seen.append((outputs.structure, outputs.names))
-                return outputs.values
+                return list(map(_as_tensor, outputs.values))
 
         with _tracing, _as_in_eval(self._model), _with_copied_attributes(self._model), torch.no_grad():
             try:
@@ -101,7 +100,16 @@ class Tracer:
                     for a, t in zip(arguments.tensors, tensors, strict=True)
                 )
                 raise InputError(f"PyTorch cannot export the model for ({found}): {error}") from error
-            return ModuleExport(Export(exported, prefix="model."), *seen[-1], answers)
+            return ModuleExport(Export(exported, "model.", branches), *seen[-1])
+
+
+def _as_tensor(value: Any) -> torch.Tensor:
+    if isinstance(value, torch.Tensor):
+        return value
+    is_float, is_bool = isinstance(value, float | torch.SymFloat), isinstance(value, bool | torch.SymBool)
+    return torch.scalar_tensor(
+        value, dtype=torch.float64 if is_float else torch.bool if is_bool else torch.int64
+    )
 
 
 def _is_usable(device: torch.device) -> bool:
@@ -139,23 +147,3 @@ def _with_copied_attributes(model: torch.nn.Module) -> Iterator[None]:
     finally:
         for attributes, name, value in held:
             attributes[name] = value
-
-
-@contextlib.contextmanager
-def _noting_branches(answers: list[Any]) -> Iterator[None]:
-    """Export takes every dynamic size to be at least 2, and answers `size == 1` without recording a guard."""
-    answer_of = torch.SymBool.__bool__
-
-    def answer_and_note(condition: torch.SymBool) -> bool:
-        answer = bool(answer_of(condition))  # type: ignore[no-untyped-call]
-        asker = sys._getframe(1).f_globals.get("__name__", "")
-        # What PyTorch asks inside an operator is no branch of the model, and the lowering decides it anew.
-        if asker.startswith("torch.nn.") or not asker.startswith("torch."):
-            answers.append(condition.node.expr if answer else sympy.Not(condition.node.expr))
-        return answer
-
-    torch.SymBool.__bool__ = answer_and_note  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        torch.SymBool.__bool__ = answer_of  # type: ignore[method-assign]

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "core/fail.h"
 #include "frontend/aten/table.h"
@@ -62,6 +63,18 @@ Value contract(Call& call) {
   return einsum(call.builder, call.text("equation"), operands);
 }
 
+Value tensordot(Call& call) {
+  const Value a = call.self();
+  const Value b = call.tensor("other");
+  std::string labels(a->rank() + b->rank(), 0);
+  if (labels.size() > 26) fail<UnsupportedError>("with more than 26 axes");
+  std::iota(labels.begin(), labels.end(), 'a');
+  const std::vector<int> from_a = call.axes("dims_self", a->rank());
+  const std::vector<int> from_b = call.axes("dims_other", b->rank());
+  for (size_t i = 0; i < from_a.size(); ++i) labels[a->rank() + from_b.at(i)] = labels[from_a[i]];
+  return einsum(call.builder, labels.insert(a->rank(), ","), {a, b});
+}
+
 Value attention(Call& call) {
   GraphBuilder& builder = call.builder;
   if (call.real("dropout_p", 0) != 0)
@@ -120,6 +133,7 @@ constexpr Lowering table[] = {
     {"aten.linear", linear},       {"aten.matmul", matmul},
     {"aten.mm", matmul},           {"aten.mv", matmul},
     {"aten.outer", outer},         {"aten.scaled_dot_product_attention", attention},
+    {"aten.tensordot", tensordot},
 };
 
 }  // namespace
