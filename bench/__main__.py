@@ -17,7 +17,7 @@ from .results import Result, describe, summarize
 from .workload import FAMILIES, PRECISIONS, SWITCHES, Settings, Workload, parse_workload
 
 CPU_PEERS = ("eager", "onnxruntime")
-GPU_PEERS = ("eager", "graph", "compile")
+GPU_PEERS = ("eager", "compile", "graph")
 SLOW_GPU_PEERS = ("autotune",)
 
 

@@ -1,5 +1,6 @@
 """Wall time of whole calls, and device time of their kernels."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -57,12 +58,17 @@ def trace_launches(call: Call, repeats: int) -> list[Launch]:
         for _ in range(repeats):
             call()
             torch.cuda.synchronize()
+            time.sleep(0.005)
     events = [event for event in profile.events() if event.device_type.name == "CUDA"]
     events.sort(key=lambda event: event.time_range.start)
-    count, extra = divmod(len(events), repeats)
-    if extra:
-        raise RuntimeError(f"expected {repeats} equal calls in the trace, found {len(events)} launches")
+
+    # The longest pauses are those between calls. The profiler can miss launches, so short calls are dropped.
+    starts = [event.time_range.start for event in events]
+    by_pause = sorted(range(1, len(events)), key=lambda i: starts[i - 1] - starts[i])
+    cuts = [0, *sorted(by_pause[: repeats - 1]), len(events)]
+    calls = [events[first:end] for first, end in itertools.pairwise(cuts)]
+    count = max(map(len, calls))
     return [
-        Launch(events[i].name, statistics.median(event.time_range.elapsed_us() for event in events[i::count]))
-        for i in range(count)
+        Launch(same[0].name, statistics.median(event.time_range.elapsed_us() for event in same))
+        for same in zip(*(launches for launches in calls if len(launches) == count), strict=True)
     ]
