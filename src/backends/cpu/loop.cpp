@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "backends/cpu/interpreter.h"
-#include "backends/cpu/split_axis.h"
+#include "backends/cpu/split_loop.h"
 
 namespace roost::cpu {
 namespace {
@@ -14,6 +14,7 @@ constexpr int64_t whole_row_bytes = 4 << 20;
 /// The rows of a tile that crosses memory, so that it uses whole cache lines.
 constexpr int64_t crossing_rows = 32;
 
+/// A task is a tile, or all the tiles of some rows.
 class LoopStep : public Step {
  public:
   LoopStep(const Program& program, std::span<const int64_t> symbols)
@@ -101,12 +102,42 @@ class LoopStep : public Step {
   int64_t tasks_per_row_ = 1;
 };
 
+/// The pieces of one kernel, with their tasks numbered in turn.
+class PiecewiseStep : public Step {
+ public:
+  PiecewiseStep(const std::vector<Program>& programs, std::span<const int64_t> symbols) {
+    for (const Program& program : programs) {
+      const Demand piece = pieces_.emplace_back(program, symbols).demand();
+      demand_ = {demand_.tasks + piece.tasks, piece.batch, demand_.cycles + piece.cycles,
+                 std::max(demand_.scratch_bytes, piece.scratch_bytes)};
+      ends_.push_back(demand_.tasks);
+    }
+  }
+
+  Demand demand() const override { return demand_; }
+
+  void run(void* const* buffers, std::byte* scratch, int64_t first, int64_t last) const override {
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      const int64_t begin = i == 0 ? 0 : ends_[i - 1];
+      pieces_[i].run(buffers, scratch, std::max(first, begin) - begin, std::min(last, ends_[i]) - begin);
+    }
+  }
+
+ private:
+  std::vector<LoopStep> pieces_;
+  std::vector<int64_t> ends_;
+  Demand demand_;
+};
+
 }  // namespace
 
 StepMaker compile_kernel(const LoopKernel& kernel, const std::vector<Argument>& arguments) {
-  const LoopKernel split = split_last_axis(kernel);
-  return [program = make_program(split.extents, split.body, arguments)](auto symbols, int /*threads*/) {
-    return std::make_unique<LoopStep>(program, symbols);
+  std::vector<Program> programs;
+  for (const LoopKernel& piece : split_loop(kernel)) {
+    programs.push_back(make_program(piece.extents, piece.body, arguments));
+  }
+  return [programs = std::move(programs)](auto symbols, int /*threads*/) {
+    return std::make_unique<PiecewiseStep>(programs, symbols);
   };
 }
 

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/interpreter.h"
 #include "backends/cpu/operand.h"
+#include "core/fail.h"
 
 namespace roost::cpu {
 namespace {
@@ -25,7 +26,13 @@ struct CompiledProduct {
         arguments(kernel_arguments),
         epilogue(make_program(kernel.extents, kernel.epilogue, arguments, sums)),
         reader(arguments[kernel.a.argument].dtype, sums),
-        bias_reader(kernel.bias ? arguments[kernel.bias->argument].dtype : sums, sums) {}
+        bias_reader(kernel.bias ? arguments[kernel.bias->argument].dtype : sums, sums) {
+    const std::optional<op::Panels>& panels = kernel.attributes.panels;
+    if (panels && panels->width != routine.panel_width) {
+      fail<UnsupportedError>("a packed matrix on this CPU: expected panels {} wide, found {}",
+                             routine.panel_width, panels->width);
+    }
+  }
 
   ProductKernel kernel;
   std::vector<Argument> arguments;
@@ -42,7 +49,7 @@ class ProductStep : public Step {
   ProductStep(const CompiledProduct<T>& compiled, std::span<const int64_t> symbols)
       : routine_(compiled.routine),
         width_(routine_.panel_width),
-        packing_(compiled.kernel.attributes.panels),
+        is_packed_(compiled.kernel.attributes.panels.has_value()),
         epilogue_(compiled.epilogue, symbols),
         a_(compiled.kernel.a, compiled.arguments[compiled.kernel.a.argument], compiled.reader, symbols),
         b_(compiled.kernel.b, compiled.arguments[compiled.kernel.b.argument], compiled.reader, symbols),
@@ -120,7 +127,7 @@ class ProductStep : public Step {
               .data;
     }
     const int64_t a_offset = matrix_offset(a_, matrix) + block.first_row * a_steps().row;
-    const int64_t b_offset = packing_ ? 0 : matrix_offset(b_, matrix);
+    const int64_t b_offset = is_packed_ ? 0 : matrix_offset(b_, matrix);
     // With no depth there is still one round, which writes the bias or zeros.
     for (int64_t k = 0; k == 0 || k < depth_; k += block_depth_) {
       PanelProduct<T> product{
@@ -136,16 +143,16 @@ class ProductStep : public Step {
         } else if (bias != nullptr) {
           product.start = {bias + done, 0};
         }
-        if (packing_)
+        if (is_packed_)
           product.upcoming = static_cast<const T*>(b_.address(buffers, upcoming(block, k, column)));
+        if (k + block_depth_ >= depth_)
+          product.destination = destination(buffers, matrix, block.first_row, column);
         routine_.multiply(product);
       }
     }
   }
 
-  int64_t packed_offset(int64_t k, int64_t column) const {
-    return (column / packing_->width * depth_ + k) * packing_->width + column % packing_->width;
-  }
+  int64_t packed_offset(int64_t k, int64_t column) const { return column * depth_ + k * width_; }
 
   /// The offset of the part of a packed `b` that is most likely to be read after the one at (k, column).
   int64_t upcoming(const Tile& block, int64_t k, int64_t column) const {
@@ -155,31 +162,33 @@ class ProductStep : public Step {
     return packed_offset(0, next < columns_ ? next : 0);
   }
 
+  /// Where the epilogue will write, with the pitch in bytes.
+  Rows<const std::byte> destination(void* const* buffers, int64_t matrix, int64_t row, int64_t column) const {
+    const Instruction& store = epilogue_.program.instructions.back();
+    const int64_t offset = (matrix * rows_ + row) * columns_ + column;
+    return {static_cast<const std::byte*>(buffers[store.buffer]) + offset * store.element_bytes,
+            columns_ * store.element_bytes};
+  }
+
   /// `depth` rows of `b` from (k, column) on, one panel wide.
   Rows<const T> panel(void* const* buffers, int64_t offset, int64_t k, int64_t depth, int64_t column,
                       T* spare) const {
-    const int64_t columns = std::min(width_, columns_ - column);
-    if (!packing_) {
-      // Rows that are far apart would evict each other, so they are copied unless they are read only once.
-      const Strides steps = last_two(b_.strides);
-      offset += k * steps.row + column * steps.column;
-      if (rows_ <= 6) return b_.block(buffers, offset, steps, depth, columns, {spare, width_}, width_);
-      b_.copy({spare, width_}, width_, b_.address(buffers, offset), steps, depth, columns);
-    } else if (packing_->width == width_) {
+    if (is_packed_) {
       return b_.block(buffers, packed_offset(k, column), {width_, 1}, depth, width_, {spare, width_}, width_);
-    } else {
-      for (int64_t done = 0, count = 0; done < columns; done += count) {
-        count = std::min(columns - done, packing_->width - (column + done) % packing_->width);
-        b_.copy({spare + done, width_}, width_ - done, b_.address(buffers, packed_offset(k, column + done)),
-                {packing_->width, 1}, depth, count);
-      }
     }
+    const int64_t columns = std::min(width_, columns_ - column);
+    const Strides steps = last_two(b_.strides);
+    offset += k * steps.row + column * steps.column;
+    // Rows that are far apart would evict each other, so they are copied unless they are read only once.
+    if (rows_ <= register_rows)
+      return b_.block(buffers, offset, steps, depth, columns, {spare, width_}, width_);
+    b_.copy({spare, width_}, width_, b_.address(buffers, offset), steps, depth, columns);
     return {spare, width_};
   }
 
   ProductRoutine<T> routine_;
   int64_t width_;
-  std::optional<op::Panels> packing_;
+  bool is_packed_;
   BoundProgram epilogue_;
   Operand<T> a_;
   Operand<T> b_;

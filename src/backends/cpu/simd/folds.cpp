@@ -71,8 +71,30 @@ HWY_INLINE void fold_lanes(T* HWY_RESTRICT partial, const T* in, int64_t count) 
   }
 }
 
+/// Folds rows that are too short to fill vectors, with a lane for each.
+template <MapOp Op, class T>
+void fold_across(T* out, const T* in, int64_t rows, int64_t columns) {
+  const hn::ScalableTag<T> tag;
+  const hn::RebindToSigned<decltype(tag)> index_tag;
+  using Index = hn::TFromD<decltype(index_tag)>;
+  std::array<Index, lanes<T>> starts;
+  for (int64_t row = 0; row < rows; row += lanes<T>) {
+    for (int lane = 0; lane < lanes<T>; ++lane) starts[lane] = std::min(row + lane, rows - 1) * columns;
+    const auto offsets = hn::LoadU(index_tag, starts.data());
+    auto result = hn::Set(tag, identity_of<Op, T>());
+    for (int64_t i = 0; i < columns; ++i) result = combine<Op>(result, hn::GatherIndex(tag, in + i, offsets));
+    hn::StoreU(result, tag, out + row);
+  }
+}
+
 template <MapOp Op, class T>
 void fold(void* out, void* carry, const void* in, int64_t rows, int64_t columns, bool starts_row) {
+  if constexpr (std::is_floating_point_v<T>) {
+    // A first tile this narrow is the whole row, so it leaves no carry.
+    if (starts_row && columns < lane_group) {
+      return fold_across<Op>(static_cast<T*>(out), static_cast<const T*>(in), rows, columns);
+    }
+  }
   const int64_t whole = columns - columns % lanes<T>;
   for (int64_t row = 0; row < rows; ++row) {
     const T* elements = static_cast<const T*>(in) + row * columns;

@@ -38,7 +38,7 @@ HWY_INLINE Floats at_least(Floats x, float limit) {
   return hn::IfThenElse(x < splat(limit), splat(limit), x);
 }
 
-/// Coefficients run from the constant up. Those in this file are minimax fits over the ranges stated.
+/// Coefficients run from the constant up. Those in this file are minimax fits.
 template <class... Higher>
 HWY_INLINE Floats polynomial(Floats x, float constant, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {

@@ -13,7 +13,6 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // The block of sums that stays in registers: 12 of AVX2's 16, or 24 of 32.
-constexpr int block_rows = 6;
 constexpr int block_vectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 
 template <class T>
@@ -27,9 +26,12 @@ void multiply_block(const PanelProduct<T>& product, int64_t first, uintptr_t upc
   const hn::ScalableTag<T> tag;
   hn::Vec<decltype(tag)> sums[Height][block_vectors];
   const T* a[Height];
+  const Rows<const std::byte> destination = product.destination;
 #pragma GCC unroll 8
   for (int row = 0; row < Height; ++row) {
     a[row] = product.a.data + (first + row) * product.a.pitch;
+    if (destination.data != nullptr)
+      __builtin_prefetch(destination.data + (first + row) * destination.pitch, 1, 2);
 #pragma GCC unroll 4
     for (auto& sum : sums[row]) sum = hn::Zero(tag);
   }
@@ -67,11 +69,11 @@ void multiply_block(const PanelProduct<T>& product, int64_t first, uintptr_t upc
 
 template <class T>
 void multiply(const PanelProduct<T>& product) {
-  static constexpr decltype(&multiply_block<T, 1>) by_height[block_rows] = {
+  static constexpr decltype(&multiply_block<T, 1>) by_height[register_rows] = {
       multiply_block<T, 1>, multiply_block<T, 2>, multiply_block<T, 3>,
       multiply_block<T, 4>, multiply_block<T, 5>, multiply_block<T, 6>};
   // Blocks of nearly equal height, since a low one has too few sums to hide the latency of each.
-  const int64_t blocks = divide_up(product.rows, block_rows);
+  const int64_t blocks = divide_up(product.rows, register_rows);
   const int64_t lower = product.rows / blocks;
   const int64_t taller_blocks = product.rows % blocks;
   const auto pace = static_cast<uintptr_t>(divide_up(panel_width<T> * sizeof(T), blocks));

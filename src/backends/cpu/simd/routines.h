@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -32,7 +33,8 @@ MapRoutine floor_div_routine();
 MapRoutine mod_routine();
 
 /// Folds or scans each row of a dense tile. `carry` has 8 bytes for each row, which take the result so far
-/// over to the row's next tile; it is ignored if the tile `starts_row`.
+/// over to the row's next tile; it is ignored if the tile `starts_row`. Only a row's last tile
+/// may be narrower than `lane_group`, and `out` has room as for a MapRoutine.
 using RowRoutine = void (*)(void* out, void* carry, const void* in, int64_t rows, int64_t columns,
                             bool starts_row);
 RowRoutine fold_routine(ReduceOp op, DType type);
@@ -62,6 +64,9 @@ struct Rows {
   int64_t pitch = 0;
 };
 
+/// A product goes through `b` once for each group of this many rows.
+constexpr int register_rows = 6;
+
 /// c = start + a * b, where b, c and start are one panel wide.
 template <class T>
 struct PanelProduct {
@@ -74,6 +79,8 @@ struct PanelProduct {
   Rows<const T> start = {};
   /// A dense block as large as `b` to bring into the cache meanwhile. Any address is harmless.
   const T* upcoming = nullptr;
+  /// Likewise a line for each row, where the results will go in the end.
+  Rows<const std::byte> destination = {};
 };
 
 template <class T>
