@@ -143,6 +143,12 @@ Value triangle(GraphBuilder& builder, Value x, const Size& diagonal, bool upper)
 
 Value pad_with_border(GraphBuilder& builder, Value x, int axis, const Size& before, const Size& after,
                       Border border) {
+  if (border == Border::Wrap && !(provably_le(0, before) && provably_le(0, after))) {
+    // What a negative amount cuts off does not come round again.
+    const Value kept =
+        builder.slice(x, axis, max(-before, 0), x->size(axis) + min(before, 0) + min(after, 0));
+    return pad_with_border(builder, kept, axis, max(before, 0), max(after, 0), border);
+  }
   const Size& extent = x->size(axis);
   const Value last = builder.size_value(extent - 1);
   Value position =

@@ -44,7 +44,7 @@ Value progression(GraphBuilder& builder, const Size& count, const Size& start = 
 Value triangle(GraphBuilder& builder, Value x, const Size& diagonal, bool upper);
 
 enum class Border : uint8_t { Reflect, Replicate, Wrap };
-/// Extends an axis with its own elements.
+/// Extends an axis with its own elements. A negative amount shortens it.
 Value pad_with_border(GraphBuilder& builder, Value x, int axis, const Size& before, const Size& after,
                       Border border);
 

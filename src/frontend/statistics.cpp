@@ -15,8 +15,8 @@ Term reduced(ReduceOp op, const Term& x, const std::vector<int>& axes) {
 }
 
 Value apply(const Term& x, ChannelAffine affine, DType result) {
-  Shape shape(x->rank() - 1, 1);
-  shape[0] = x->size(1);
+  Shape shape{x->size(1)};
+  shape.resize(x->rank() - 1, 1);
   const auto per_channel = [&](Value vector) {
     return x.with(x.builder().reshape(vector, shape)).to(x->dtype());
   };

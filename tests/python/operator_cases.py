@@ -160,7 +160,14 @@ FAMILIES = {
             "x.select_scatter(y[0], 0, -1)",
         ],
     ),
-    "borders": ((torch.float32,), each("reflect replicate circular", "F.pad(x[None], (2, 3), mode='{}')")),
+    "borders": (
+        (torch.float32,),
+        [
+            f"F.pad(x[None], {amounts}, mode='{mode}')"
+            for mode in ("reflect", "replicate", "circular")
+            for amounts in ((2, 3), (-1, 2))
+        ],
+    ),
     "gathers": (
         MOVED,
         [

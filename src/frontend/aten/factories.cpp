@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/fail.h"
 #include "frontend/aten/table.h"
 #include "frontend/indexing.h"
 
@@ -37,8 +38,11 @@ Value arange(Call& call) {
   }
   const double start = call.real("start", 0);
   const double step = call.real("step", 1);
+  const bool counts_in_wholes = start == std::floor(start) && step == std::floor(step);
+  if (!counts_in_wholes && !is_float(dtype))
+    fail<UnsupportedError>("of integers with a fractional start or step");
   Size count;
-  if (is_whole("end") && start == std::floor(start) && step == std::floor(step)) {
+  if (is_whole("end") && counts_in_wholes) {
     count = ceil_div(call.size("end") - static_cast<int64_t>(start), static_cast<int64_t>(step));
   } else {
     count = static_cast<int64_t>(std::ceil((call.real("end") - start) / step));

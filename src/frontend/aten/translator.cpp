@@ -1,6 +1,7 @@
 #include "frontend/aten/translator.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "core/fail.h"
 #include "core/overloaded.h"
@@ -58,6 +59,8 @@ std::vector<Value> Translator::translate() {
       }
     } catch (const UnsupportedError& error) {
       refuse(fmt::format("{} ({})", name, error.what()));
+    } catch (const std::out_of_range&) {
+      refuse(fmt::format("{} (with operands of so few axes)", name));
     } catch (const FormatError& error) {
       if (std::string_view(error.what()).starts_with(name)) throw;
       fail<FormatError>("{}: {}", operation.target, error.what());
