@@ -103,7 +103,7 @@ def test_the_engine_owns_its_weights(device):
 def test_supplied_weights_replace_the_models(device):
     model, x, weight = Tied(), torch.randn(2, 3), torch.randn(3, 3)
     before = on("cpu", model.state_dict())
-    supplied = {"second.weight": weight.to(device), "gain": torch.ones(3).numpy()}
+    supplied = {"second.weight": weight.to(device, torch.float64), "gain": torch.ones(3).numpy()}
     engine = roost.compile(model, (x,), device=device, weights=supplied)
     assert_matches(model.state_dict(), before)
     model.first.weight.copy_(weight)
@@ -153,6 +153,13 @@ def test_regions_without_gradients_or_autocast(device):
     with torch.enable_grad():
         exported = torch.export.export(Function(function), (x,))
     assert_matches(roost.compile(exported, device=device)(x), function(x))
+
+
+def test_autocast_around_compile_has_no_effect():
+    model, x = torch.nn.Linear(3, 2), torch.randn(4, 3)
+    with torch.autocast("cpu"):
+        engine = roost.compile(model, (x,))
+    assert_matches(engine(x), model(x))
 
 
 def test_report(device):

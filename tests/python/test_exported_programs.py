@@ -63,6 +63,21 @@ def test_inputs_narrow_the_declared_range(model):
     assert_right_at([7], fixed, model)
 
 
+def test_a_traced_gpu_means_the_target_and_a_move_to_the_host_is_kept():
+    class Offloads(torch.nn.Module):
+        def forward(self, x):
+            shifted = x + torch.arange(2, device=x.device)
+            return shifted, shifted.cpu() + torch.tensor([10.0, 20.0])
+
+    with torch._subclasses.FakeTensorMode():
+        example = torch.empty(2, device="cuda:4")
+    exported = export(Offloads(), (example,))
+    assert roost.compile(exported, arch="sm_90").device == roost.Device("cuda:4")
+    placed = roost.compile(exported, device="cuda:1", arch="sm_90")
+    assert [str(info.device) for info in placed.outputs.values()] == ["cuda:1", "cpu"]
+    assert [y.tolist() for y in roost.compile(exported, device="cpu")(torch.ones(2))] == [[1, 2], [11, 22]]
+
+
 def test_training_mode_is_refused():
     model = torch.nn.Sequential(torch.nn.BatchNorm1d(3), torch.nn.Dropout(0.5))
     for part, name in zip(model, ["batch_norm", "dropout"], strict=True):

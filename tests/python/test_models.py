@@ -28,9 +28,8 @@ def ranges(names, most_rows, best_length, most_length):
 @pytest.mark.parametrize("architecture", SMALL_MODELS)
 def test_dynamic_shapes(architecture, attention, padded, device):
     model = build(architecture, attn_implementation=attention)
-    engine = roost.compile(
-        model, kwarg_inputs=ranges(batch_for(model, 1, 1, padded), 5, 16, 64), device=device
-    )
+    inputs = ranges(batch_for(model, 1, 1, padded), 5, 16, 64)
+    engine = roost.compile(copy.deepcopy(model).to(device), kwarg_inputs=inputs)
     for rows, length in [(1, 1), (3, 1), (1, 2), (2, 16), (5, 37), (1, 64)]:
         assert_accurate(engine, model, batch_for(model, rows, length, padded), "fp32", device)
 
@@ -67,6 +66,25 @@ def test_left_padding(attention, device):
     batch = batch_for(model, 4, 12, True)
     batch["attention_mask"] = batch["attention_mask"].flip(1)
     assert_accurate(roost.compile(model, kwarg_inputs=batch, device=device), model, batch, "fp32", device)
+
+
+@pytest.mark.only_on("cuda")
+@pytest.mark.parametrize("architecture", SMALL_MODELS)
+def test_a_half_model_traced_on_the_gpu_takes_any_length(architecture, device):
+    model = build(architecture)
+    inputs = ranges(["input_ids", "attention_mask"], 4, 64, 64)
+    engine = roost.compile(copy.deepcopy(model).to(device, torch.float16), kwarg_inputs=inputs)
+    for rows, length in [(4, 1), (1, 13), (3, 64)]:
+        assert_accurate(engine, model, batch_for(model, rows, length, True), "fp16", device)
+
+
+@pytest.mark.only_on("cuda")
+def test_examples_on_the_gpu_take_a_host_model_there(device):
+    model = build("bert")
+    batch = batch_for(model, 2, 8, True)
+    engine = roost.compile(model, kwarg_inputs=on(device, batch))
+    assert [segment.backend for segment in engine.report.segments] == ["cuda"]
+    assert_accurate(engine, model, batch, "fp32", device)
 
 
 def test_a_model_in_training_mode_is_compiled_as_in_eval(device):

@@ -41,7 +41,7 @@ def import_model(
     if isinstance(model, torch.export.ExportedProgram):
         arguments, given = declared_arguments(model, args, kwargs)
         trace = adopt_program(model, arguments, given)
-        examples = [] if given is None else given
+        examples = given or arguments.tensors
     elif isinstance(model, torch.jit.ScriptModule):
         raise UnsupportedError("the model is TorchScript; pass the torch.nn.Module that it was made from")
     elif isinstance(inputs, Mapping):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -108,18 +108,20 @@ class Arguments:
     def _leaf(self, name: str, value: Any) -> Any:
         if isinstance(value, PLAIN_VALUES):
             return value
-        if not isinstance(value, Input | torch.Tensor | np.ndarray):
-            raise UnsupportedError(
-                f"'{name}' must be a tensor, a roost.Input, a plain value or a container of them, "
-                f"but it is a {type(value).__name__}"
-            )
-        if isinstance(value, torch.Tensor) and (value.layout != torch.strided or value.is_nested):
-            raise InputError(f"'{name}' must be a dense tensor, but its layout is {value.layout}")
-        spec = value if isinstance(value, Input) else Input(value.shape, value.dtype)
-        if not isinstance(getattr(torch, spec.dtype or "float32", None), torch.dtype):
-            raise InputError(f"'{name}' must have a dtype that PyTorch has, but it is {spec.dtype}")
-        name = unique_name(name, [tensor.name for tensor in self.tensors])
-        self.tensors.append(
-            TensorArgument(name, spec, value.device if isinstance(value, torch.Tensor) else None)
-        )
+        described = value if isinstance(value, TensorArgument) else _described(name, value)
+        self.tensors.append(replace(described, name=unique_name(name, [t.name for t in self.tensors])))
         return Slot(len(self.tensors) - 1)
+
+
+def _described(name: str, value: Any) -> TensorArgument:
+    if not isinstance(value, Input | torch.Tensor | np.ndarray):
+        raise UnsupportedError(
+            f"'{name}' must be a tensor, a roost.Input, a plain value or a container of them, "
+            f"but it is a {type(value).__name__}"
+        )
+    if isinstance(value, torch.Tensor) and (value.layout != torch.strided or value.is_nested):
+        raise InputError(f"'{name}' must be a dense tensor, but its layout is {value.layout}")
+    spec = value if isinstance(value, Input) else Input(value.shape, value.dtype)
+    if not isinstance(getattr(torch, spec.dtype or "float32", None), torch.dtype):
+        raise InputError(f"'{name}' must have a dtype that PyTorch has, but it is {spec.dtype}")
+    return TensorArgument(name, spec, value.device if isinstance(value, torch.Tensor) else None)

@@ -37,7 +37,7 @@ class Export:
 
     def __init__(self, exported: ExportedProgram, prefix: str = "", branches: Branches | None = None) -> None:
         self._branches = branches or Branches()
-        self._exported, self._operations = _lowerable(exported)
+        self._exported, self.operations = _lowerable(exported)
         self._prefix = prefix
         self._traced = {
             n.name: n.meta.get("val") for n in self._exported.graph.nodes if n.op == "placeholder"
@@ -63,7 +63,7 @@ class Export:
         """`conditions` join export's own guards. `output_positions` says where each output is returned."""
         labels = dict(zip(self._inputs, input_names, strict=True))
         sinks = self._sinks(labels, output_positions)
-        read = {name for op in self._operations.needed for name in op.reads()} | {
+        read = {name for op in self.operations.needed for name in op.reads()} | {
             sink.value.name for sink in sinks
         }
         sources = [
@@ -73,7 +73,7 @@ class Export:
             symbols,
             list(map(sympy_text, self.guards(symbols, conditions))),
             sources + self._held(read),
-            self._operations.needed,
+            self.operations.needed,
             sinks,
         )
 
@@ -87,7 +87,7 @@ class Export:
         environment = next((size.node.shape_env for size in sizes), None)
         if environment is None:
             return []
-        recorded = [guard.expr for guard in environment.guards if guard.expr not in self._branches.on_layout]
+        recorded = [guard.expr for guard in environment.guards if guard.expr not in self._branches.incidental]
         guards = map(environment.replace, [*recorded, *self._branches.of_model, *conditions])
         # The others are about values in tensors, and the graph asserts them.
         return list(
@@ -121,9 +121,7 @@ class Export:
         return sources
 
     def _sinks(self, input_labels: dict[str, str], output_positions: dict[str, int]) -> list[Sink]:
-        outputs = list(
-            zip(self._exported.graph_signature.output_specs, self._operations.outputs, strict=True)
-        )
+        outputs = list(zip(self._exported.graph_signature.output_specs, self.operations.outputs, strict=True))
         returned = [value for spec, value in outputs if spec.kind == OutputKind.USER_OUTPUT]
         sinks = []
         for name, position in output_positions.items():

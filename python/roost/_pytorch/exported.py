@@ -30,7 +30,10 @@ def declared_arguments(
     traced = _user_inputs(exported)
     if any(isinstance(value, NUMBERS) for value in traced):
         raise UnsupportedError("the exported program takes a number that varies; pass it as a tensor")
-    examples = [Input(_hints(v), v.dtype) if isinstance(v, torch.Tensor) else v for v in traced]
+    examples = [
+        TensorArgument("", Input(_hints(v), v.dtype), v.device) if isinstance(v, torch.Tensor) else v
+        for v in traced
+    ]
     own_args, own_kwargs = pytree.tree_unflatten(examples, exported.call_spec.in_spec)
     call = exported.module_call_graph[0].signature
     recorded = (call and call.forward_arg_names) or []

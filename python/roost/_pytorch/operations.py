@@ -80,6 +80,20 @@ class Operations:
                 return False
         return True
 
+    def leaves_accelerator_unasked(self) -> bool:
+        """Whether an operator that is no copy makes a host tensor of an accelerator's, as only a trace allows."""
+        is_remote = {
+            name: isinstance(value, torch.Tensor) and value.device.type != "cpu"
+            for name, value in self._values.items()
+        }
+        return any(
+            any(result.tensor and result.tensor.on_host for result in op.results)
+            and any(is_remote[name] for name in op.reads())
+            for op in self.needed
+            if "device" not in op.arguments
+            and not op.target.startswith(("aten.to.", "aten.type_as.", "aten.copy"))
+        )
+
     def _read(self, module: fx.GraphModule, operands: list[Argument], prefix: str) -> list[Argument]:
         known: dict[fx.Node, Any] = {}
         remaining = iter(operands)

@@ -53,8 +53,9 @@ class Tracer:
         for devices in self._placements[:-1]:
             with contextlib.suppress(InputError):
                 traced = self._trace_on(devices, examples)
-                self._placements = [devices]
-                return traced
+                if not traced.export.operations.leaves_accelerator_unasked():
+                    self._placements = [devices]
+                    return traced
         return self._trace_on(self._placements[-1], examples)
 
     def _trace_on(self, devices: Sequence[torch.device], examples: Sequence[Example]) -> ModuleExport:
@@ -80,7 +81,14 @@ class Tracer:
                 seen.append((outputs.structure, outputs.names))
                 return list(map(_as_tensor, outputs.values))
 
-        with _tracing, _as_in_eval(self._model), _with_copied_attributes(self._model), torch.no_grad():
+        with (
+            _tracing,
+            _as_in_eval(self._model),
+            _with_copied_attributes(self._model),
+            torch.no_grad(),
+            torch.autocast("cpu", enabled=False),
+            torch.autocast("cuda", enabled=False),
+        ):
             try:
                 exported = torch.export.export(
                     Flattened(self._model),

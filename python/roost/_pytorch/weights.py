@@ -60,12 +60,18 @@ def choose_weights(
                 f"'{name}' is tied to '{labels[name]}', but different values are given for them"
             )
     needed = [source.label for source in program.sources if source.kind == SourceKind.WEIGHT]
-    weights = {label: replacements.get(label, state[label]) for label in needed}
+    weights = {label: _converted(replacements.get(label, state[label]), state[label]) for label in needed}
     if hollow := [label for label, tensor in weights.items() if not has_values(tensor)]:
         raise WeightError(
             f"these weights are meta or fake tensors; supply values through weights=: {_listed(hollow)}"
         )
     return weights
+
+
+def _converted(tensor: Any, own: torch.Tensor) -> Any:
+    """One float type may stand in for another, as in `load_state_dict`."""
+    is_float = isinstance(tensor, torch.Tensor) and tensor.is_floating_point() and own.is_floating_point()
+    return tensor.to(own.dtype) if is_float else tensor
 
 
 def _listed(names: list[str]) -> str:
