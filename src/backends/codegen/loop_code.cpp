@@ -71,7 +71,7 @@ class BodyWriter {
     if (!streams_) code_ += "COLUMNS(0);\n";
     // Weights may be read while the kernel before this one is still running.
     fetch_where([&](const Term& load) { return arguments_[load.argument].role == BufferRole::Weight; });
-    code_ += "await_predecessor();\nrelease_successor();\n";
+    code_ += "release_successor();\nawait_predecessor();\n";
     fetch_where([](const Term&) { return true; });
     const int last = *std::ranges::max_element(passes_);
     for (int pass = 0; pass <= last; ++pass) write_pass(pass, pass == last);
@@ -201,31 +201,6 @@ LoopCode generate_loop(const LoopKernel& loop, std::span<const Argument> argumen
   if (extents.size() > 1) code += "const index_t i0 = row;\n";
   code += BodyWriter(loop.body, writer, arguments, tiling.streams).write() + "}\n";
   return {std::move(code), ceil_div(rows * lanes, tiling.block_threads), tiling.block_threads, folds};
-}
-
-std::string generate_epilogue(const Formula& epilogue, std::span<const Argument> arguments,
-                              const Shape& extents, size_t symbol_count) {
-  const FormulaWriter writer(epilogue, arguments, extents);
-  std::string members;
-  std::string fetches;
-  std::string body;
-  for (int id = 0; id < std::ssize(epilogue.terms); ++id) {
-    if (epilogue.terms[id].kind == Kind::Load) {
-      members += writer.declare_fetch(id);
-      fetches += writer.fetch(id, "active[0]");
-    }
-    body += writer.compute(id);
-  }
-  for (const Store& store : epilogue.stores) body += writer.write(store);
-  return declare_arguments(arguments, symbol_count, writer.sizes()) +
-         fmt::format(
-             "struct Epilogue {{\n"
-             "static constexpr int width = {0}, chunks = 1;\n{1}"
-             "DEVICE void fetch({2}) {{\n{3}{4}}}\n"
-             "DEVICE void apply({2}, const float (&sums)[width]) const {{\n{3}{5}}}\n"
-             "}};\n",
-             writer.widest_run(4), members, "const Arguments& a, index_t i0, index_t first, bool inside",
-             "const index_t column[] = {first};\nconst bool active[] = {inside};\n", fetches, body);
 }
 
 }  // namespace roost::codegen

@@ -20,9 +20,4 @@ struct LoopCode {
 LoopCode generate_loop(const LoopKernel& loop, std::span<const Argument> arguments,
                        std::span<const int64_t> optimal);
 
-/// Defines `Arguments` and `Epilogue`, which takes `width` neighbouring sums of a rank-2 product to memory:
-/// first `fetch(a, row, column, active)`, as early as suits, then `apply(a, row, column, active, sums)`.
-std::string generate_epilogue(const Formula& epilogue, std::span<const Argument> arguments,
-                              const Shape& extents, size_t symbol_count);
-
 }  // namespace roost::codegen

@@ -137,7 +137,7 @@ std::vector<Candidate> attention_candidates(const AttentionKernel& attention, Ca
 
   std::vector<Candidate> candidates;
   for (const Tiling& tiling :
-       shortlist(tilings_for(attention, builder.dtype(attention.q)), 4, builder.context(), cost)) {
+       shortlist(tilings_for(attention, builder.dtype(attention.q)), 6, builder.context(), cost)) {
     CandidateBuilder variant = builder;
     variant.add_kernel(fmt::format("attention_{}x{}_warps{}x{}", tiling.block_queries(), tiling.block_keys(),
                                    tiling.query_warps, tiling.key_warps),

@@ -1,5 +1,10 @@
 #include "backends/cuda/epilogue.h"
 
+#include <fmt/core.h>
+
+#include "backends/codegen/formula_writer.h"
+#include "backends/codegen/index_code.h"
+
 namespace roost::cuda {
 
 Formula epilogue_with_bias(const ProductKernel& product, const std::vector<Argument>& arguments,
@@ -24,6 +29,45 @@ Formula epilogue_with_bias(const ProductKernel& product, const std::vector<Argum
   }
   for (Store& store : formula.stores) store.term += shift;
   return formula;
+}
+
+std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& arguments,
+                          const Shape& extents, size_t symbol_count) {
+  const codegen::FormulaWriter writer(epilogue, arguments, extents);
+  const auto at_place = [](bool needs_row, const std::string& statements) {
+    return fmt::format(
+        "{{\nconst index_t i0 = place.row, column[] = {{place.column}};\nconst bool active[] = "
+        "{{place.has_column{}}};\n{}}}\n",
+        needs_row ? " && place.has_row" : "", statements);
+  };
+  std::string members;
+  std::string fetches;
+  std::string body;
+  for (int id = 0; id < std::ssize(epilogue.terms); ++id) {
+    if (const Term& term = epilogue.terms[id]; term.kind == Term::Kind::Load) {
+      members += writer.declare_fetch(id);
+      // Without the row's guard, the compiler sees that all of a thread's rows share one load.
+      fetches += at_place(term.index.uses_index(0), writer.fetch(id, "active[0]"));
+    }
+    body += writer.compute(id);
+  }
+  for (const Store& store : epilogue.stores) body += writer.write(store);
+  return codegen::declare_arguments(arguments, symbol_count, writer.sizes()) +
+         fmt::format(
+             "struct Place {{ int row, column; bool has_row, has_column; }};\n"
+             "struct Epilogue {{\nstatic constexpr int width = {}, chunks = 1;\n{}"
+             "DEVICE void fetch(const Arguments& a, Place place) {{\n{}}}\n"
+             "DEVICE void apply(const Arguments& a, Place place, const float (&sums)[width]) const {}}};\n",
+             writer.widest_run(4), members, fetches, at_place(true, body));
+}
+
+int64_t epilogue_load_bytes(const Formula& epilogue, const std::vector<Argument>& arguments) {
+  int64_t bytes = 0;
+  for (const Term& term : epilogue.terms) {
+    if (term.kind == Term::Kind::Load && term.index.uses_index(0))
+      bytes += element_bytes(arguments[term.argument].dtype);
+  }
+  return bytes;
 }
 
 }  // namespace roost::cuda

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "target/kernel.h"
 
 namespace roost::cuda {
@@ -7,5 +10,13 @@ namespace roost::cuda {
 /// The product's epilogue with its bias spelled out. `sum` stands for the product without the bias.
 Formula epilogue_with_bias(const ProductKernel& product, const std::vector<Argument>& arguments,
                            const Term& sum);
+
+/// Defines `Arguments` and `Epilogue`, which takes `width` neighbouring sums of a rank-2 product to memory:
+/// first `fetch(a, place)`, as early as suits, then `apply(a, place, sums)`.
+std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& arguments,
+                          const Shape& extents, size_t symbol_count);
+
+/// The bytes that the epilogue loads for each sum, not counting what all rows share.
+int64_t epilogue_load_bytes(const Formula& epilogue, const std::vector<Argument>& arguments);
 
 }  // namespace roost::cuda

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "backends/codegen/index_code.h"
-#include "backends/codegen/loop_code.h"
+
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/hopper_tiling.h"
 
@@ -31,28 +31,36 @@ std::string multiply_code(DType dtype, int columns) {
       registers, count + 1, is_tf32 ? "" : ", 0, 0", operands);
 }
 
-std::string tiling_code(const HopperTiling& tiling, const HopperProblem& problem, DType dtype) {
+/// As many chunks as the registers that the sums leave free can hold the loads of.
+int64_t chunks_ahead(const HopperTiling& tiling, int64_t load_bytes) {
+  const int64_t sums = tiling.group_slabs * tiling.tile_columns / 2;
+  const int64_t chunks = tiling.group_slabs * tiling.tile_columns / tiling.chunk_columns() / tiling.splits;
+  const int64_t chunk_registers = 4 + tiling.chunk_columns() / 2 * load_bytes / 4;
+  return std::clamp<int64_t>((176 - sums) / chunk_registers, 1, chunks);
+}
+
+std::string tiling_code(const HopperTiling& tiling, const HopperProblem& problem, DType dtype,
+                        int64_t load_bytes) {
   constexpr int64_t band_bytes = 8 << 20;
-  const int64_t band = std::clamp<int64_t>(
-      band_bytes / (problem.depth_blocks * 128 * tiling.tile_rows() * tiling.sharers), 4, 64);
-  const int cluster = tiling.splits * tiling.sharers;
+  const int64_t band =
+      std::clamp<int64_t>(band_bytes / (problem.depth_blocks * 128 * tiling.tile_rows()), 4, 64);
+
   return fmt::format(
       "constexpr int columns = {}, depth_blocks = {}, block_depth = {}, tile_columns = {}, group_slabs = {}, "
       "groups = {};\n"
-      "constexpr int splits = {}, sharers = {}, band = {}, stages = {}, chunk_columns = {}, threads = {};\n"
+      "constexpr int splits = {},  band = {}, stages = {}, chunk_columns = {}, threads = {};\n"
       "constexpr bool alternates = {}, persistent = {};\n"
+      "constexpr int  chunks_ahead = {};\n"
       "#define CLUSTER {}\n",
       problem.columns, problem.depth_blocks, 128 / element_bytes(dtype), tiling.tile_columns,
-      tiling.group_slabs, tiling.groups, tiling.splits, tiling.sharers, band, tiling.stages,
-      tiling.chunk_columns(), tiling.threads(), tiling.alternates, tiling.persistent,
-      cluster > 1 ? fmt::format("__cluster_dims__({})", cluster) : "");
+      tiling.group_slabs, tiling.groups, tiling.splits, band, tiling.stages, tiling.chunk_columns(),
+      tiling.threads(), tiling.alternates, tiling.persistent, chunks_ahead(tiling, load_bytes),
+      tiling.splits > 1 ? fmt::format("__cluster_dims__({})", tiling.splits) : "");
 }
 
 Size block_count(const HopperTiling& tiling, const Shape& extents, int processors) {
-  const int64_t cluster = int64_t{tiling.splits} * tiling.sharers;
-  const Size tiles = ceil_div(extents[0], int64_t{tiling.tile_rows()} * tiling.sharers) *
-                     ceil_div(extents[1], tiling.tile_columns);
-  return (tiling.persistent ? min(tiles, processors / cluster) : tiles) * cluster;
+  const Size tiles = ceil_div(extents[0], tiling.tile_rows()) * ceil_div(extents[1], tiling.tile_columns);
+  return tiling.persistent ? min(tiles, processors) : tiles * tiling.splits;
 }
 
 }  // namespace
@@ -93,19 +101,19 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
   const Formula epilogue =
       epilogue_with_bias(product, builder.arguments(), {.kind = Term::Kind::Accumulator});
   const std::string common =
-      codegen::generate_epilogue(epilogue, builder.arguments(), product.extents, context.optimal().size()) +
+      epilogue_code(epilogue, builder.arguments(), product.extents, context.optimal().size()) +
       fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n", codegen::index_code(rows));
 
   std::vector<Candidate> candidates;
-  for (const HopperTiling& tiling : shortlist(hopper_tilings(problem.depth_blocks), 8, context, cost)) {
+  for (const HopperTiling& tiling : shortlist(hopper_tilings(problem.depth_blocks), 10, context, cost)) {
     CandidateBuilder variant = builder;
     variant.add_kernel(
         tiling.name(),
-        common + tiling_code(tiling, problem, dtype) + multiply_code(dtype, tiling.tile_columns) +
-            "#include \"hopper_product.cuh\"\n",
+        common + tiling_code(tiling, problem, dtype, epilogue_load_bytes(epilogue, builder.arguments())) +
+            multiply_code(dtype, tiling.tile_columns) + "#include \"hopper_product.cuh\"\n",
         block_count(tiling, product.extents, context.processors), tiling.threads(), tiling.shared_bytes(),
         {{builder.address(left), dtype, rows, depth, left.strides[0], tiling.tile_rows()},
-         {builder.address(product.b), dtype, columns, depth, depth, tiling.tile_columns / tiling.sharers}});
+         {builder.address(product.b), dtype, columns, depth, depth, tiling.tile_columns}});
     candidates.push_back(std::move(variant).finish());
     candidates.back().cost = std::bind_front(cost, tiling);
   }

@@ -13,12 +13,13 @@ struct HopperTiling {
   int groups = 1;
   bool alternates = false;
   int splits = 1;
-  int sharers = 1;
+
   bool persistent = false;
+
   int stages = 0;
 
   int tile_rows() const { return 64 * group_slabs * (alternates ? 1 : groups); }
-  int chunk_columns() const { return splits > 1 || tile_columns <= 64 ? tile_columns : 32; }
+  int chunk_columns() const { return splits > 1 || tile_columns <= 64 ? tile_columns / splits : 32; }
   int threads() const { return groups == 2 ? 384 : 160; }
   int stage_bytes() const { return (tile_rows() + tile_columns) * 128; }
   int shared_bytes() const;

@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <cmath>
-#include <limits>
 
 #include "backends/cuda/chain.h"
 #include "backends/cuda/driver.h"
@@ -41,44 +40,56 @@ class Tuner {
   void tune_family(size_t family) {
     const std::vector<Candidate>& candidates = selection_.entries()[selection_.families()[family]].candidates;
     if (candidates.size() == 1 || Clock::now() > deadline_) return;
-    // Timed afresh for each family, because the clocks drift as the chip warms.
-    double best_time = time(best_);
     const size_t incumbent = best_[family];
-    const double incumbent_time = best_time;
+    std::unique_ptr<Chain> champion = ready_chain(best_);
     for (size_t index = 0; index < candidates.size() && Clock::now() < deadline_; ++index) {
+      if (index == incumbent) continue;
       Choices trial = best_;
       trial[family] = index;
-      const double trial_time = index == incumbent ? incumbent_time : time(trial, best_time);
-      const bool wins = trial_time < best_time * 0.998 && agrees(trial, family);
+      std::unique_ptr<Chain> challenger = ready_chain(trial);
+      const double ratio = compare(*challenger, *champion);
+      const bool wins = ratio < 0.998 && agrees(trial, family);
       if (context_.switches.log) {
-        fmt::print(stderr, "roost: family {} {} estimate {:.2f} us, chain {:.1f} us{}\n", family,
-                   describe(candidates[index], &Function::name), candidates[index].cost(frame_.symbols),
-                   trial_time, wins ? " *" : "");
+        fmt::print(stderr,
+                   "roost: family {}: {} (estimate {:.2f} us) makes the chain {:.4f} times as long as {}{}\n",
+                   family, describe(candidates[index], &Function::name),
+                   candidates[index].cost(frame_.symbols), ratio,
+                   describe(candidates[best_[family]], &Function::name), wins ? ", and wins" : "");
       }
-      if (wins) std::tie(best_, best_time) = std::pair{trial, trial_time};
+      if (!wins) continue;
+      best_ = trial;
+      champion = std::move(challenger);
     }
   }
 
-  /// The least of several runs, in microseconds. Stops early if the chain is clearly slower than `rival`.
-  double time(const Choices& choices, double rival = std::numeric_limits<double>::infinity()) const {
-    Chain chain(selection_.operations(choices), context_);
-    const auto enqueue = [&] { chain.run(frame_, {stream_.get()}); };
-    enqueue();
-    double least = std::numeric_limits<double>::infinity();
-    double total = 0;
-    for (int run = 0; run < 8 && (run < 2 || (total < 5000 && least < rival * 1.03)); ++run) {
-      // The run ahead keeps the GPU busy, so that the host's launch time is not measured.
-      if (run == 0 || least < 100) enqueue();
-      check(driver().cuEventRecord(start_.get(), stream_.get()), "record an event");
-      enqueue();
-      check(driver().cuEventRecord(end_.get(), stream_.get()), "record an event");
-      check(driver().cuEventSynchronize(end_.get()), "run a candidate kernel");
-      float milliseconds = 0;
-      check(driver().cuEventElapsedTime(&milliseconds, start_.get(), end_.get()), "read a timer");
-      least = std::min(least, milliseconds * 1e3);
-      total += milliseconds * 1e3;
+  /// A chain that has captured its graph.
+  std::unique_ptr<Chain> ready_chain(const Choices& choices) const {
+    auto chain = std::make_unique<Chain>(selection_.operations(choices), context_);
+    for (int run = 0; run < 2; ++run) milliseconds(*chain);
+    return chain;
+  }
+
+  /// The median ratio of their times. They run in turns, because the clock drifts with the chip's power draw.
+  double compare(Chain& challenger, Chain& champion) const {
+    std::vector<double> ratios;
+    for (double spent = 0; ratios.size() < 3 || (ratios.size() < 9 && spent < 4);) {
+      const double challenger_time = milliseconds(challenger);
+      ratios.push_back(challenger_time / milliseconds(champion));
+      spent += challenger_time;
+      if (ratios.size() == 2 && std::ranges::min(ratios) > 1.02) break;
     }
-    return least;
+    std::ranges::sort(ratios);
+    return ratios[ratios.size() / 2];
+  }
+
+  double milliseconds(Chain& chain) const {
+    check(driver().cuEventRecord(start_.get(), stream_.get()), "record an event");
+    chain.run(frame_, {stream_.get()});
+    check(driver().cuEventRecord(end_.get(), stream_.get()), "record an event");
+    check(driver().cuEventSynchronize(end_.get()), "run a candidate kernel");
+    float elapsed = 0;
+    check(driver().cuEventElapsedTime(&elapsed, start_.get(), end_.get()), "read a timer");
+    return elapsed;
   }
 
   /// The start and the end of what the family's first kernel writes.

@@ -221,11 +221,11 @@ extern "C" __global__ void __launch_bounds__(threads) KERNEL_NAME(const __grid_c
   };
 
   WarpState state(threadIdx.x % 32);
+  release_successor();
   await_predecessor();
   load_rows<block_queries, head_size, head_pitch>(query_rows, first_query, queries,
                                                   [&](index_t i) { return query_row(a, batch, i, head); });
   if (key_end > 0) load_keys(0, 0);
-  release_successor();
 
   int buffer = 0;
   for (index_t first_key = 0; first_key < key_end; first_key += block_keys, buffer ^= 1) {

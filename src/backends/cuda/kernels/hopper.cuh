@@ -42,16 +42,12 @@ DEVICE uint32 in_block(uint32 address, int rank) {
   return address;
 }
 
-DEVICE void barrier_arrive_in_block(uint32 barrier, int rank) {
-  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(barrier, rank)) : "memory");
-}
-
-// Writes two floats into another block, where they count toward a barrier's bytes.
-DEVICE void send_pair(uint32 address, float x, float y, uint32 barrier) {
+// Writes four floats into another block, where they count toward a barrier's bytes.
+DEVICE void send_four(uint32 address, const float* four, uint32 barrier) {
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::"r"(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
           address),
-      "f"(x), "f"(y), "r"(barrier)
+      "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]), "r"(barrier)
       : "memory");
 }
 
@@ -81,15 +77,6 @@ DEVICE void load_box(uint32 to, const TensorMap& map, int column, int row, uint3
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], "
       "[%4];" ::"r"(to),
       "l"(&map), "r"(column), "r"(row), "r"(barrier)
-      : "memory");
-}
-
-// Delivers the box, and its bytes to the barrier, in each of the cluster's `blocks`.
-DEVICE void multicast_box(uint32 to, const TensorMap& map, int column, int row, uint32 barrier, int blocks) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-      " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
-      "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(uint16((1 << blocks) - 1))
       : "memory");
 }
 

@@ -6,17 +6,16 @@
 //   tile_columns, group_slabs, groups    a warpgroup holds `group_slabs` slabs of 64 rows by `tile_columns`
 //   alternates    the groups take whole tiles in turn, so that one's epilogue hides behind the other's sums
 //   splits        blocks of a cluster that share a tile's depth
-//   sharers       blocks of a cluster that work on neighbouring rows and load the weights for each other
 //   persistent    a block works through many tiles
 //   band          row tiles that are finished before the next are begun, so that they stay in L2
-//   stages, chunk_columns, threads
+//   ignored chunks_ahead  how far the epilogue's loads run ahead of it stages, chunk_columns, threads
 #pragma once
 
 #include "hopper.cuh"
 
 constexpr int tile_groups = alternates ? 1 : groups;
 constexpr int tile_rows = 64 * group_slabs * tile_groups;
-constexpr int cluster_blocks = splits * sharers;
+
 constexpr int steps = depth_blocks / splits;
 constexpr bool reuses_stages = persistent || stages < steps;
 constexpr int activation_bytes = tile_rows * 128;
@@ -24,11 +23,12 @@ constexpr int stage_bytes = activation_bytes + tile_columns * 128;
 
 // Sums leave through shared memory, 16 rows by `chunk_columns` for each warp, to reach memory in whole rows.
 constexpr int chunk_pitch = chunk_columns + 8;
-constexpr int chunk_bytes = 16 * chunk_pitch * 4;
-constexpr int slab_chunks = tile_columns / chunk_columns;
-constexpr int chunk_rows = 16 / splits;
+constexpr int chunk_octets = chunk_columns / 8;
+constexpr int chunk_bytes = 16 * (splits > 1 ? tile_columns : chunk_pitch) * 4;
+constexpr int slab_chunks = tile_columns / chunk_columns / splits;
+constexpr int chunks = group_slabs * slab_chunks;
 constexpr int row_runs = chunk_columns / Epilogue::width;
-constexpr int lane_runs = (chunk_rows * row_runs + 31) / 32;
+constexpr int lane_runs = 16 * row_runs / 32;
 
 struct Shared {
   uint32 base;
@@ -50,18 +50,17 @@ struct Schedule {
   int row_tiles, first, stride, rank;
 
   DEVICE explicit Schedule(int rows)
-      : row_tiles((rows + tile_rows * sharers - 1) / (tile_rows * sharers)),
-        first(blockIdx.x / cluster_blocks),
-        stride(gridDim.x / cluster_blocks),
-        rank(blockIdx.x % cluster_blocks) {}
+      : row_tiles((rows + tile_rows - 1) / tile_rows),
+        first(blockIdx.x / splits),
+        stride(gridDim.x / splits),
+        rank(blockIdx.x % splits) {}
 
   DEVICE int count() const { return row_tiles * column_tiles; }
   DEVICE Tile tile(int number) const {
     const int band_start = quotient(number, band * column_tiles) * band;
     const int within = modulo(number, band * column_tiles);
     const int height = min(band, row_tiles - band_start);
-    const int row_tile = (band_start + modulo(within, height)) * sharers + (sharers > 1 ? rank : 0);
-    return {row_tile * tile_rows, quotient(within, height) * tile_columns};
+    return {(band_start + modulo(within, height)) * tile_rows, quotient(within, height) * tile_columns};
   }
 };
 
@@ -77,21 +76,13 @@ struct Cursor {
 
 DEVICE void produce(const TensorMap& activations, const TensorMap& weights, Shared shared,
                     const Schedule& schedule) {
-  const int first_depth = splits > 1 ? schedule.rank * steps * block_depth : 0;
+  const auto depth_at = [&](int step) { return (schedule.rank * steps + step) * block_depth; };
   const auto load_weights = [&](Tile tile, int step, int stage) {
-    constexpr int share = tile_columns / sharers;
-    const int depth = first_depth + step * block_depth;
     barrier_expect(shared.full(stage), stage_bytes);
-    if constexpr (sharers > 1) {
-      multicast_box(shared.weights(stage) + schedule.rank * share * 128, weights, depth,
-                    tile.column + schedule.rank * share, shared.full(stage), sharers);
-    } else {
-      load_box(shared.weights(stage), weights, depth, tile.column, shared.full(stage));
-    }
+    load_box(shared.weights(stage), weights, depth_at(step), tile.column, shared.full(stage));
   };
   const auto load_activations = [&](Tile tile, int step, int stage) {
-    load_box(shared.activations(stage), activations, first_depth + step * block_depth, tile.row,
-             shared.full(stage));
+    load_box(shared.activations(stage), activations, depth_at(step), tile.row, shared.full(stage));
   };
 
   // The weights set out while the kernel before this one is still running.
@@ -99,8 +90,7 @@ DEVICE void produce(const TensorMap& activations, const TensorMap& weights, Shar
   const Tile first = schedule.tile(schedule.first);
   EACH (step, ahead) load_weights(first, step, step);
   if constexpr (!persistent) {
-    for (int step = ahead; step < steps; ++step)
-      prefetch_box(weights, first_depth + step * block_depth, first.column);
+    for (int step = ahead; step < steps; ++step) prefetch_box(weights, depth_at(step), first.column);
   }
   await_predecessor();
   EACH (step, ahead) load_activations(first, step, step);
@@ -128,15 +118,12 @@ struct Consumer {
   Shared shared;
   int rows, rank, warp, lane;
   float sums[group_slabs][tile_columns / 2];
+  Epilogue epilogues[chunks][lane_runs];
 
   DEVICE int first_slab() const { return alternates ? 0 : warp / 4 * group_slabs; }
 
   DEVICE void release(int stage) const {
-    if constexpr (sharers > 1) {
-      if (lane < sharers) barrier_arrive_in_block(shared.empty(stage), lane);
-    } else if constexpr (reuses_stages) {
-      if (lane == 0) barrier_arrive(shared.empty(stage));
-    }
+    if (reuses_stages && lane == 0) barrier_arrive(shared.empty(stage));
   }
 
   // Returns with the last step's wgmma in flight and its stage still held.
@@ -171,76 +158,85 @@ struct Consumer {
     release(last_stage);
   }
 
-  // Calls `visit(run, row, column, inside, offset in the chunk)` for each of this lane's runs of a chunk.
+  // Calls `visit(run, place, row, column)`, the last two within the chunk, for each of this lane's runs.
   template <class Visit>
   DEVICE void for_each_run(Tile tile, int chunk, Visit visit) const {
-    const int top = tile.row + (first_slab() + chunk / slab_chunks) * 64 + warp % 4 * 16 +
-                    (splits > 1 ? rank * chunk_rows : 0);
-    const int left = tile.column + chunk % slab_chunks * chunk_columns;
+    const int top = tile.row + (first_slab() + chunk / slab_chunks) * 64 + warp % 4 * 16;
+    const int left = tile.column + (splits > 1 ? rank : chunk % slab_chunks) * chunk_columns;
     EACH (run, lane_runs) {
-      const int row = quotient(run * 32 + lane, row_runs);
-      const int column = modulo(run * 32 + lane, row_runs) * Epilogue::width;
-      if (chunk_rows * row_runs % 32 != 0 && row >= chunk_rows) break;
-      const bool inside = top + row < rows && (columns % tile_columns == 0 || left + column < columns);
-      visit(run, top + row, left + column, inside, row * chunk_pitch + column);
+      const int row =
+          32 % row_runs == 0 ? run * (32 / row_runs) + lane / row_runs : quotient(run * 32 + lane, row_runs);
+      const int column = modulo(32 % row_runs == 0 ? lane : run * 32 + lane, row_runs) * Epilogue::width;
+      const bool has_row = top + row < rows;
+      visit(run,
+            Place{top + row, left + column, has_row, columns % tile_columns == 0 || left + column < columns},
+            row, column);
     }
   }
 
-  DEVICE void fetch(Epilogue (&epilogues)[lane_runs], Tile tile, int chunk) const {
-    for_each_run(tile, chunk, [&](int run, int row, int column, bool inside, int) {
-      epilogues[run].fetch(a, row, column, inside);
-    });
+  DEVICE void fetch(Tile tile, int chunk) {
+    for_each_run(tile, chunk, [&](int run, Place place, int, int) { epilogues[chunk][run].fetch(a, place); });
   }
 
   DEVICE float* chunk_memory() const {
     return static_cast<float*>(__cvta_shared_to_generic(shared.chunk(warp)));
   }
 
-  // With split depth, each block of the cluster collects every block's sums for its own share of the rows.
-  DEVICE void stage_chunk(int slab, int first_column) const {
+  DEVICE void transpose_chunk(Tile tile, int chunk, float (&totals)[lane_runs][Epilogue::width]) const {
     EACH (half, 2)
-      EACH (octet, chunk_columns / 8) {
-        const float* pair = sums[slab] + (first_column / 8 + octet) * 4 + half * 2;
-        const int row = half * 8 + lane / 4;
-        const int column = octet * 8 + lane % 4 * 2;
-        if constexpr (splits > 1) {
-          const uint32 slot =
-              shared.chunk(warp) + ((rank * chunk_rows + row % chunk_rows) * chunk_pitch + column) * 4;
-          send_pair(in_block(slot, row / chunk_rows), pair[0], pair[1],
-                    in_block(shared.gathered(warp), row / chunk_rows));
-        } else {
-          *reinterpret_cast<float2*>(chunk_memory() + row * chunk_pitch + column) =
-              make_float2(pair[0], pair[1]);
-        }
+      EACH (octet, chunk_octets) {
+        const float* pair =
+            sums[chunk / slab_chunks] + (chunk % slab_chunks * chunk_octets + octet) * 4 + half * 2;
+        float* to = chunk_memory() + (half * 8 + lane / 4) * chunk_pitch + octet * 8 + lane % 4 * 2;
+        *reinterpret_cast<float2*>(to) = make_float2(pair[0], pair[1]);
       }
+    __syncwarp();
+    for_each_run(tile, chunk, [&](int run, Place, int row, int column) {
+      const auto part = load_if(true, as_pack<Epilogue::width>(chunk_memory() + row * chunk_pitch + column));
+      EACH (v, Epilogue::width) totals[run][v] = part.at[v];
+    });
+    __syncwarp();
   }
 
-  DEVICE void write_tile(Tile tile, Epilogue (&epilogues)[lane_runs]) const {
-    constexpr int chunks = group_slabs * slab_chunks;
-    // Not unrolled: the epilogue can be long, and its code then exists once.
-#pragma unroll 1
-    for (int chunk = 0; chunk < chunks; ++chunk) {
-      Epilogue next[lane_runs];
-      if (chunk + 1 < chunks) fetch(next, tile, chunk + 1);
-      EACH (which, chunks) {
-        if (which == chunk) stage_chunk(which / slab_chunks, which % slab_chunks * chunk_columns);
-      }
-      if constexpr (splits > 1) barrier_wait(shared.gathered(warp), 0);
-      __syncwarp();
-      float totals[lane_runs][Epilogue::width];
-      for_each_run(tile, chunk, [&](int run, int, int, bool, int offset) {
-        EACH (split, splits) {
-          const auto part = load_if(
-              true, as_pack<Epilogue::width>(chunk_memory() + split * chunk_rows * chunk_pitch + offset));
-          EACH (v, Epilogue::width) totals[run][v] = split == 0 ? part.at[v] : totals[run][v] + part.at[v];
+  // With split depth, each block of the cluster collects all sums for one chunk of the columns. They travel
+  // as the lanes hold them, which makes each warp's message contiguous.
+  DEVICE void exchange_chunks(Tile tile, float (&totals)[lane_runs][Epilogue::width]) const {
+    EACH (owner, splits)
+      EACH (octet, chunk_octets) {
+        const float* four = sums[0] + (owner * chunk_octets + octet) * 4;
+        const int slot = ((rank * chunk_octets + octet) * 32 + lane) * 4;
+        if (owner == rank) {
+          *reinterpret_cast<float4*>(chunk_memory() + slot) = make_float4(four[0], four[1], four[2], four[3]);
+        } else {
+          send_four(in_block(shared.chunk(warp) + slot * 4, owner), four,
+                    in_block(shared.gathered(warp), owner));
         }
+      }
+    __syncwarp();
+    barrier_wait(shared.gathered(warp), 0);
+    for_each_run(tile, 0, [&](int run, Place, int row, int column) {
+      EACH (split, splits)
+        EACH (v, Epilogue::width) {
+          const int holder = row % 8 * 4 + column % 8 / 2 + v / 2;
+          const float part = chunk_memory()[((split * chunk_octets + column / 8) * 32 + holder) * 4 +
+                                            row / 8 * 2 + (column + v) % 2];
+          totals[run][v] = split == 0 ? part : totals[run][v] + part;
+        }
+    });
+  }
+
+  DEVICE void write_tile(Tile tile) {
+    EACH (chunk, chunks) {
+      if (chunk + chunks_ahead < chunks) fetch(tile, chunk + chunks_ahead);
+      float totals[lane_runs][Epilogue::width];
+      if constexpr (splits > 1) {
+        exchange_chunks(tile, totals);
+      } else {
+        transpose_chunk(tile, chunk, totals);
+      }
+      for_each_run(tile, chunk, [&](int run, Place place, int, int) {
+        epilogues[chunk][run].apply(a, place, totals[run]);
       });
-      __syncwarp();
-      for_each_run(tile, chunk, [&](int run, int row, int column, bool inside, int) {
-        epilogues[run].apply(a, row, column, inside, totals[run]);
-      });
-      if constexpr (chunks > 1)
-        EACH (run, lane_runs) epilogues[run] = next[run];
     }
   }
 
@@ -248,19 +244,18 @@ struct Consumer {
     const int turn = alternates ? warp / 4 : 0;
     Cursor cursor;
     if (turn == 1) cursor.advance(steps);
-    if (splits > 1 && lane == 0) barrier_expect(shared.gathered(warp), 16 * chunk_columns * 4);
+    if (splits > 1 && lane == 0) barrier_expect(shared.gathered(warp), (splits - 1) * 16 * chunk_columns * 4);
     int number = schedule.first + turn * schedule.stride;
     Tile tile = schedule.tile(schedule.first);
     await_predecessor();
     for (; !persistent || number < schedule.count(); number += schedule.stride * (alternates ? 2 : 1)) {
       if constexpr (persistent) tile = schedule.tile(number);
-      Epilogue epilogues[lane_runs];
-      fetch(epilogues, tile, 0);
+      EACH (chunk, chunks_ahead) fetch(tile, chunk);
       if (alternates && number != schedule.first) named_barrier_wait(1 + turn, 256);
       const int last_stage = start_sums(cursor);
       if (alternates && number + schedule.stride < schedule.count()) named_barrier_arrive(2 - turn, 256);
       finish_sums(last_stage);
-      write_tile(tile, epilogues);
+      write_tile(tile);
       if constexpr (alternates) cursor.advance(steps);
       if constexpr (!persistent) break;
     }
@@ -281,14 +276,14 @@ extern "C" __global__ void CLUSTER __launch_bounds__(threads, 1)
     prefetch_map(activations);
     EACH (stage, stages) {
       barrier_init(shared.full(stage), 1);
-      if constexpr (reuses_stages) barrier_init(shared.empty(stage), 4 * tile_groups * sharers);
+      if constexpr (reuses_stages) barrier_init(shared.empty(stage), 4 * tile_groups);
     }
     if constexpr (splits > 1)
       EACH (consumer, 4 * groups) barrier_init(shared.gathered(consumer), 1);
     publish_barriers();
   }
   __syncwarp();
-  if constexpr (cluster_blocks > 1) {
+  if constexpr (splits > 1) {
     sync_cluster();
   } else {
     __syncthreads();
@@ -302,10 +297,5 @@ extern "C" __global__ void CLUSTER __launch_bounds__(threads, 1)
   } else {
     if constexpr (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     Consumer{a, shared, rows, schedule.rank, warp, int(threadIdx.x % 32)}.run(schedule);
-  }
-  // A block must outlive its neighbour's arrivals on its barriers.
-  if constexpr (sharers > 1) {
-    __syncwarp();
-    sync_cluster();
   }
 }

@@ -12,6 +12,8 @@ DEVICE void await_predecessor() {
 #endif
 }
 
+// Light kernels call this first, so that the product after them can fetch its weights early. Products call it
+// after their own wait: earlier, their successors crowd onto the few multiprocessors that are free.
 DEVICE void release_successor() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
