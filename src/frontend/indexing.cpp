@@ -105,6 +105,20 @@ Value from_front(GraphBuilder& builder, Value positions, const Size& extent) {
                       builder.map(MapOp::Add, {positions, builder.size_value(extent)}), positions});
 }
 
+std::optional<Size> last_position(Value positions) {
+  if (const auto* iota = positions->as<op::Iota>(); iota && provably_not_negative(positions)) {
+    Size last = iota->start;
+    for (int axis = 0; axis < positions->rank(); ++axis)
+      last = last + iota->steps[axis] * (iota->shape[axis] - 1);
+    return last;
+  }
+  if (is_view(*positions) && !positions->is<op::Slice>()) return last_position(positions->inputs[0]);
+  if (!positions->is(MapOp::Add)) return std::nullopt;
+  const std::optional<Size> last = last_position(positions->inputs[0]);
+  const std::optional<Scalar> offset = uniform_value(positions->inputs[1]);
+  return last && offset ? std::optional(*last + scalar_as<int64_t>(*offset)) : std::nullopt;
+}
+
 SliceBounds slice_bounds(const Size& extent, const Size& start, const Size& end, int64_t step) {
   if (step <= 0) fail<FormatError>("a slice's step must be positive, but it is {}", step);
   const Size first = clamped_position(start, extent);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "roost/graph_builder.h"
@@ -25,6 +26,9 @@ Value tile(GraphBuilder& builder, Value x, const Shape& counts);
 Size from_front(const Size& position, const Size& extent);
 /// The same for a tensor of positions. The result is Int64.
 Value from_front(GraphBuilder& builder, Value positions, const Size& extent);
+
+/// The largest of `positions`, if they count upward in a way that sizes alone decide.
+std::optional<Size> last_position(Value positions);
 
 /// The positions that Python's `start:end:step` takes from an axis, for a positive step.
 struct SliceBounds {

@@ -111,9 +111,10 @@ def test_output_class_is_rebuilt_without_the_cache(device):
     assert_matches(as_tuple(ids, return_dict=False), (expected.logits,))
 
 
-def test_a_range_beyond_the_position_table_is_refused():
+@pytest.mark.parametrize("architecture", ["bert", "gpt2"])
+def test_a_range_beyond_the_position_table_is_refused(architecture):
     with pytest.raises(roost.InputError, match="beyond what the model allows where seq is 65 to 100"):
-        roost.compile(build("bert"), kwarg_inputs=ranges(["input_ids"], 2, 16, 100))
+        roost.compile(build(architecture), kwarg_inputs=ranges(["input_ids"], 2, 16, 100))
 
 
 @pytest.mark.parametrize(

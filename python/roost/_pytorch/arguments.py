@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from enum import Enum
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -100,7 +100,7 @@ class Arguments:
 
     def _take_apart(self, name: str, value: Any) -> tuple[list[Any], pytree.TreeSpec]:
         found, tree = pytree.tree_flatten_with_path(value)
-        steps = [[str(*astuple(key)) for key in path] for path, _ in found]
+        steps = [[str(*astuple(cast(Any, key))) for key in path] for path, _ in found]
         return [
             self._leaf("_".join([name, *path]), leaf) for path, (_, leaf) in zip(steps, found, strict=True)
         ], tree

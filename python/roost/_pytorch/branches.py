@@ -68,7 +68,7 @@ class _AttentionWatch(TorchFunctionMode):
         return result
 
 
-def _guards_behind(symbolic: torch.SymInt | torch.SymBool | None) -> list[Any]:
-    """The list that export adds its guards to."""
+def _guards_behind(symbolic: Any) -> list[Any]:
+    """The list that export adds its guards to, given a symbolic size or condition, or None."""
     environment = None if symbolic is None else getattr(symbolic.node, "shape_env", None)
     return [] if environment is None else environment.guards

@@ -19,7 +19,7 @@ from roost._program import Range, Symbol
 from roost._pytorch.export import Trace
 from roost._pytorch.sizes import Axis, Ranges, Sizes, axes_of, common_range, flat_pairs
 from roost._pytorch.tracer import Example, ModuleExport, Tracer
-from roost.errors import InputError, UnsupportedError
+from roost.errors import FormatError, InputError, UnsupportedError
 
 _MOST_TRACES = 32
 
@@ -82,11 +82,11 @@ def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes, 
             continue
         try:
             other = _trace_part(tracer, part, shapes, sizes.labels)
-        except InputError as error:
+            covered = _traced_ranges(other)
+        except (InputError, FormatError) as error:
             raise InputError(
                 f"the range goes beyond what the model allows {_where(part, sizes.ranges)}: {error}"
             ) from error
-        covered = _traced_ranges(other)
         _check_alike(trace, other, covered, sizes.ranges)
         open_parts += _outside(part, covered)
     raise UnsupportedError(

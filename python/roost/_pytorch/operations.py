@@ -81,7 +81,7 @@ class Operations:
         return True
 
     def leaves_accelerator_unasked(self) -> bool:
-        """Whether an operator that is no copy makes a host tensor of an accelerator's, as only a trace allows."""
+        """Whether something other than a copy brings a tensor to the host, as only a trace allows."""
         is_remote = {
             name: isinstance(value, torch.Tensor) and value.device.type != "cpu"
             for name, value in self._values.items()

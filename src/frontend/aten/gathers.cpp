@@ -16,6 +16,11 @@ Value at_least_vector(GraphBuilder& builder, Value x) { return x->rank() == 0 ? 
 
 Value embedding(Call& call) {
   call.ignore({"padding_idx", "scale_grad_by_freq", "sparse"});
+  if (const std::optional<Size> last = last_position(call.tensor("indices"))) {
+    Truth fits = less(*last, call.tensor("weight")->size(0));
+    fits.text += ", the number of rows in an embedding table";
+    call.require(fits);
+  }
   return call.builder.gather(call.tensor("weight"), {call.tensor("indices")});
 }
 

@@ -47,7 +47,10 @@ Ranges traced_ranges(const Program& program) {
   Workspace guarded(ranges);
   Translator translator(guarded, program);
   translator.translate();
-  narrow(ranges, program, translator.shape_agreements());
+  std::vector<Truth> conditions = translator.shape_agreements();
+  const Graph graph = std::move(guarded.builder).finish();
+  std::ranges::transform(graph.requirements, std::back_inserter(conditions), meets);
+  narrow(ranges, program, conditions);
   return ranges;
 }
 

@@ -14,7 +14,8 @@ using Ranges = std::map<std::string, SizeRange, std::less<>>;
 
 bool has_lowering(std::string_view target);
 
-/// The part of each symbol's range that the trace speaks for. Outside it the model may take another path.
+/// The part of each symbol's range that the trace speaks for. Outside it the model may fail or take
+/// another path.
 Ranges traced_ranges(const Program& program);
 
 /// Whether two traces of one model give the very same nodes while their symbols stay inside `ranges`.

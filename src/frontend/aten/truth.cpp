@@ -17,6 +17,11 @@ std::string describe(const Size& a, const char* relation, const Size& b) {
 
 }  // namespace
 
+Truth meets(const Requirement& requirement) {
+  if (requirement.test == Requirement::Test::NonNegative) return at_most(0, requirement.amount);
+  return (requirement.test == Requirement::Test::Zero ? equal : unequal)(requirement.amount, 0);
+}
+
 Truth always(bool value) { return {value ? 1 : 0, value ? "true" : "false"}; }
 Truth equal(const Size& a, const Size& b) { return {is_equal(a, b), describe(a, " == ", b)}; }
 Truth unequal(const Size& a, const Size& b) { return {1 - is_equal(a, b), describe(a, " != ", b)}; }

@@ -16,6 +16,7 @@ struct Truth {
   Requirement requirement() const { return {value, Requirement::Test::NonZero, text}; }
 };
 
+Truth meets(const Requirement& requirement);
 Truth always(bool value);
 Truth equal(const Size& a, const Size& b);
 Truth unequal(const Size& a, const Size& b);
