@@ -13,7 +13,7 @@ LINT_PACKAGES := clang-format clang-tidy-19
 
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt $(shell find cmake include src python -name __pycache__ -prune -o -print)
-CPP_FILES := $(shell find include src python/src tests/cpp -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+CPP_FILES := $(shell find include src python/src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
@@ -26,6 +26,7 @@ demo: setup
 
 test: cpp-tests
 	$(CPP_TESTS) --gtest_brief=1
+	$(BUILD)/tests/cpp/roost_stand_in_tests --gtest_brief=1
 	$(BIN)/python -m pytest $(ARGS)
 
 test-gpu: cpp-tests

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdlib>
 
 #include "core/fail.h"
 
@@ -31,6 +32,11 @@ CUcontext primary_context(int device) {
 }
 
 }  // namespace
+
+std::string Driver::file() {
+  const char* stand_in = std::getenv("ROOST_CUDA_DRIVER");
+  return stand_in != nullptr ? stand_in : "libcuda.so.1";
+}
 
 const Driver& driver() {
   // Never destroyed, for engines that outlive static destructors.

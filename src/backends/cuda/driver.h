@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "backends/cuda/library.h"
@@ -10,7 +11,10 @@
 namespace roost::cuda {
 
 struct Driver {
-  Library library{"libcuda.so.1", "install NVIDIA's driver, release 580 or later"};
+  /// libcuda.so.1, unless ROOST_CUDA_DRIVER names a stand-in for it.
+  static std::string file();
+
+  Library library{file(), "install NVIDIA's driver, release 580 or later"};
   ROOST_IMPORT(cuInit);
   ROOST_IMPORT(cuGetErrorString);
   ROOST_IMPORT(cuDeviceGet);
