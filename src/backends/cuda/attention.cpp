@@ -42,6 +42,9 @@ std::vector<Tiling> tilings_for(const AttentionKernel& attention, DType dtype) {
                         {8, 1, 1, 64},
                         {4, 1, 2, 64},
                         {4, 1, 2, 32},
+                        {2, 1, 2, 32},
+                        {2, 1, 2, 64},
+                        {2, 2, 2, 32},
                         {4, 1, 1, 32},
                         {1, 2, 1, 16},
                         {2, 1, 1, 16}}) {

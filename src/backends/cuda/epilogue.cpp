@@ -32,7 +32,7 @@ Formula epilogue_with_bias(const ProductKernel& product, const std::vector<Argum
 }
 
 std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& arguments,
-                          const Shape& extents, size_t symbol_count) {
+                          const Shape& extents, size_t symbol_count, int most_width) {
   const codegen::FormulaWriter writer(epilogue, arguments, extents);
   const auto at_place = [](bool needs_row, const std::string& statements) {
     return fmt::format(
@@ -51,14 +51,18 @@ std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& 
     }
     body += writer.compute(id);
   }
-  for (const Store& store : epilogue.stores) body += writer.write(store);
+  const Store& store = epilogue.stores[0];
+  body += fmt::format("EACH(v, width) results[v] = t{}[0][v];\n", store.term);
   return codegen::declare_arguments(arguments, symbol_count, writer.sizes()) +
          fmt::format(
              "struct Place {{ int row, column; bool has_row, has_column; }};\n"
-             "struct Epilogue {{\nstatic constexpr int width = {}, chunks = 1;\n{}"
+             "struct Epilogue {{\nstatic constexpr int width = {}, chunks = 1;\nusing Result = {};\n{}"
+             "static DEVICE auto* output(const Arguments& a) {{ return a.p{}; }}\n"
              "DEVICE void fetch(const Arguments& a, Place place) {{\n{}}}\n"
-             "DEVICE void apply(const Arguments& a, Place place, const float (&sums)[width]) const {}}};\n",
-             writer.widest_run(4), members, fetches, at_place(true, body));
+             "DEVICE void apply(const Arguments& a, Place place, const float* sums, Result* results) const "
+             "{}}};\n",
+             writer.widest_run(most_width), to_string(epilogue.terms[store.term].type), members,
+             store.argument, fetches, at_place(true, body));
 }
 
 int64_t epilogue_load_bytes(const Formula& epilogue, const std::vector<Argument>& arguments) {

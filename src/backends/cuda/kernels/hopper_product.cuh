@@ -1,17 +1,21 @@
 // activations [M, K] times weights [N, K], with a generated epilogue. One warp feeds a ring of stages through
 // the tensor copy engine; one or two warpgroups multiply.
 //
-// The generated part defines Arguments, Epilogue, `multiply` (one wgmma), `row_count(a)` and these constants:
+// The generated part defines Arguments, Epilogue, `multiply` (one wgmma), `row_count(a)` and these:
+// clang-format off
 //   columns, depth_blocks, block_depth   N; K in blocks of 128 bytes; the elements in such a block
 //   tile_columns, group_slabs, groups    a warpgroup holds `group_slabs` slabs of 64 rows by `tile_columns`
-//   alternates    the groups take whole tiles in turn, so that one's epilogue hides behind the other's sums
-//   splits        blocks of a cluster that share a tile's depth
-//   persistent    a block works through many tiles
-//   band          row tiles that are finished before the next are begun, so that they stay in L2
-//   ignored chunks_ahead  how far the epilogue's loads run ahead of it stages, chunk_columns, threads
+//   alternates     the groups take whole tiles in turn, so that one's epilogue hides behind the other's sums
+//   splits         blocks of a cluster that share a tile's depth
+//   persistent     a block works through many tiles
+//   band           row tiles that are finished before the next are begun, so that they stay in L2
+//   chunks_ahead   how far the epilogue's loads run ahead of it
+//   bulk_stores    the copy engine writes the results
+//   stages, chunk_columns, threads
+// clang-format on
 #pragma once
 
-#include "hopper.cuh"
+#include "hopper_epilogue.cuh"
 
 constexpr int tile_groups = alternates ? 1 : groups;
 constexpr int tile_rows = 64 * group_slabs * tile_groups;
@@ -20,15 +24,6 @@ constexpr int steps = depth_blocks / splits;
 constexpr bool reuses_stages = persistent || stages < steps;
 constexpr int activation_bytes = tile_rows * 128;
 constexpr int stage_bytes = activation_bytes + tile_columns * 128;
-
-// Sums leave through shared memory, 16 rows by `chunk_columns` for each warp, to reach memory in whole rows.
-constexpr int chunk_pitch = chunk_columns + 8;
-constexpr int chunk_octets = chunk_columns / 8;
-constexpr int chunk_bytes = 16 * (splits > 1 ? tile_columns : chunk_pitch) * 4;
-constexpr int slab_chunks = tile_columns / chunk_columns / splits;
-constexpr int chunks = group_slabs * slab_chunks;
-constexpr int row_runs = chunk_columns / Epilogue::width;
-constexpr int lane_runs = 16 * row_runs / 32;
 
 struct Shared {
   uint32 base;
@@ -118,7 +113,6 @@ struct Consumer {
   Shared shared;
   int rows, rank, warp, lane;
   float sums[group_slabs][tile_columns / 2];
-  Epilogue epilogues[chunks][lane_runs];
 
   DEVICE int first_slab() const { return alternates ? 0 : warp / 4 * group_slabs; }
 
@@ -158,90 +152,9 @@ struct Consumer {
     release(last_stage);
   }
 
-  // Calls `visit(run, place, row, column)`, the last two within the chunk, for each of this lane's runs.
-  template <class Visit>
-  DEVICE void for_each_run(Tile tile, int chunk, Visit visit) const {
-    const int top = tile.row + (first_slab() + chunk / slab_chunks) * 64 + warp % 4 * 16;
-    const int left = tile.column + (splits > 1 ? rank : chunk % slab_chunks) * chunk_columns;
-    EACH (run, lane_runs) {
-      const int row =
-          32 % row_runs == 0 ? run * (32 / row_runs) + lane / row_runs : quotient(run * 32 + lane, row_runs);
-      const int column = modulo(32 % row_runs == 0 ? lane : run * 32 + lane, row_runs) * Epilogue::width;
-      const bool has_row = top + row < rows;
-      visit(run,
-            Place{top + row, left + column, has_row, columns % tile_columns == 0 || left + column < columns},
-            row, column);
-    }
-  }
-
-  DEVICE void fetch(Tile tile, int chunk) {
-    for_each_run(tile, chunk, [&](int run, Place place, int, int) { epilogues[chunk][run].fetch(a, place); });
-  }
-
-  DEVICE float* chunk_memory() const {
-    return static_cast<float*>(__cvta_shared_to_generic(shared.chunk(warp)));
-  }
-
-  DEVICE void transpose_chunk(Tile tile, int chunk, float (&totals)[lane_runs][Epilogue::width]) const {
-    EACH (half, 2)
-      EACH (octet, chunk_octets) {
-        const float* pair =
-            sums[chunk / slab_chunks] + (chunk % slab_chunks * chunk_octets + octet) * 4 + half * 2;
-        float* to = chunk_memory() + (half * 8 + lane / 4) * chunk_pitch + octet * 8 + lane % 4 * 2;
-        *reinterpret_cast<float2*>(to) = make_float2(pair[0], pair[1]);
-      }
-    __syncwarp();
-    for_each_run(tile, chunk, [&](int run, Place, int row, int column) {
-      const auto part = load_if(true, as_pack<Epilogue::width>(chunk_memory() + row * chunk_pitch + column));
-      EACH (v, Epilogue::width) totals[run][v] = part.at[v];
-    });
-    __syncwarp();
-  }
-
-  // With split depth, each block of the cluster collects all sums for one chunk of the columns. They travel
-  // as the lanes hold them, which makes each warp's message contiguous.
-  DEVICE void exchange_chunks(Tile tile, float (&totals)[lane_runs][Epilogue::width]) const {
-    EACH (owner, splits)
-      EACH (octet, chunk_octets) {
-        const float* four = sums[0] + (owner * chunk_octets + octet) * 4;
-        const int slot = ((rank * chunk_octets + octet) * 32 + lane) * 4;
-        if (owner == rank) {
-          *reinterpret_cast<float4*>(chunk_memory() + slot) = make_float4(four[0], four[1], four[2], four[3]);
-        } else {
-          send_four(in_block(shared.chunk(warp) + slot * 4, owner), four,
-                    in_block(shared.gathered(warp), owner));
-        }
-      }
-    __syncwarp();
-    barrier_wait(shared.gathered(warp), 0);
-    for_each_run(tile, 0, [&](int run, Place, int row, int column) {
-      EACH (split, splits)
-        EACH (v, Epilogue::width) {
-          const int holder = row % 8 * 4 + column % 8 / 2 + v / 2;
-          const float part = chunk_memory()[((split * chunk_octets + column / 8) * 32 + holder) * 4 +
-                                            row / 8 * 2 + (column + v) % 2];
-          totals[run][v] = split == 0 ? part : totals[run][v] + part;
-        }
-    });
-  }
-
-  DEVICE void write_tile(Tile tile) {
-    EACH (chunk, chunks) {
-      if (chunk + chunks_ahead < chunks) fetch(tile, chunk + chunks_ahead);
-      float totals[lane_runs][Epilogue::width];
-      if constexpr (splits > 1) {
-        exchange_chunks(tile, totals);
-      } else {
-        transpose_chunk(tile, chunk, totals);
-      }
-      for_each_run(tile, chunk, [&](int run, Place place, int, int) {
-        epilogues[chunk][run].apply(a, place, totals[run]);
-      });
-    }
-  }
-
   DEVICE void run(const Schedule& schedule) {
     const int turn = alternates ? warp / 4 : 0;
+    TileWriter writer{a, shared.chunk(warp), shared.gathered(warp), rows, rank, lane};
     Cursor cursor;
     if (turn == 1) cursor.advance(steps);
     if (splits > 1 && lane == 0) barrier_expect(shared.gathered(warp), (splits - 1) * 16 * chunk_columns * 4);
@@ -250,15 +163,16 @@ struct Consumer {
     await_predecessor();
     for (; !persistent || number < schedule.count(); number += schedule.stride * (alternates ? 2 : 1)) {
       if constexpr (persistent) tile = schedule.tile(number);
-      EACH (chunk, chunks_ahead) fetch(tile, chunk);
+      writer.begin(tile.row + first_slab() * 64 + warp % 4 * 16, tile.column);
       if (alternates && number != schedule.first) named_barrier_wait(1 + turn, 256);
       const int last_stage = start_sums(cursor);
       if (alternates && number + schedule.stride < schedule.count()) named_barrier_arrive(2 - turn, 256);
       finish_sums(last_stage);
-      write_tile(tile);
+      writer.write(sums);
       if constexpr (alternates) cursor.advance(steps);
       if constexpr (!persistent) break;
     }
+    if constexpr (bulk_stores) await_bulk_stores();
   }
 };
 
