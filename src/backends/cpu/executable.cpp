@@ -14,6 +14,8 @@ namespace {
 constexpr double cycles_worth_threads = 300'000;
 /// Less than this is not worth moving to another processor's cache.
 constexpr double cycles_worth_sharing = 4'000;
+/// A few microseconds, after which a waiting thread lets others have its processor.
+constexpr int64_t spins_before_yielding = 8'192;
 
 /// Threads are woken once for a whole segment. Each has a share of every step's tasks and then helps with
 /// the others' shares. A step waits for the tasks before it and not for threads, so one that is late or
@@ -70,8 +72,8 @@ class CpuLauncher : public Launcher {
   void work(const Frame& frame, int worker) {
     std::byte* scratch = static_cast<std::byte*>(frame.workspace) + worker * scratch_bytes_;
     for (const Stage& stage : stages_) {
-      for (int spins = 0; finished_.value.load(std::memory_order_acquire) < stage.first_task; ++spins) {
-        if (spins > 4096) std::this_thread::yield();
+      for (int64_t spins = 0; finished_.value.load(std::memory_order_acquire) < stage.first_task; ++spins) {
+        if (spins > spins_before_yielding) std::this_thread::yield();
       }
       for (int i = 0; i < stage.shares; ++i) run_share(stage, (worker + i) % stage.shares, frame, scratch);
     }

@@ -30,9 +30,11 @@ class LoopStep : public Step {
   }
 
   Demand demand() const override {
-    const Program& program = bound_.program;
-    const auto loops = std::ranges::count_if(
-        program.whole_rows, [&](int position) { return program.instructions[position].varies == ByBoth; });
+    int64_t loops = 0;
+    for (const int position : bound_.program.whole_rows) {
+      const Instruction& instruction = bound_.program.instructions[position];
+      if (instruction.triggers() == ByBoth) loops += instruction.is_costly ? 8 : 1;
+    }
     return {.tasks = divide_up(rows_, tile_rows_) * tasks_per_row_,
             .batch = 64,
             .cycles = static_cast<double>(rows_ * (columns_ + 1) * loops) / 4,

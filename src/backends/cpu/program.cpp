@@ -5,6 +5,7 @@
 
 #include "core/elements.h"
 #include "core/factor.h"
+#include "ir/operator_table.h"
 
 namespace roost::cpu {
 namespace {
@@ -55,7 +56,9 @@ class ProgramWriter {
   }
 
   int map(MapOp op, DType result, const std::vector<int>& operands) {
-    return map(map_routine(op, at(operands.back()).dtype), result, operands);
+    const int value = map(map_routine(op, at(operands.back()).dtype), result, operands);
+    program_.instructions[value].is_costly = info(op).costly;
+    return value;
   }
 
   int convert(int value, DType to) {
@@ -90,7 +93,7 @@ class ProgramWriter {
     Monomial rest = size.monomials().front();
     const auto place = std::ranges::find_if(
         rest.factors, [](const FactorPtr& factor) { return to_size(factor).contains(is_index); });
-    const FactorPtr factor = *place;
+    const FactorPtr factor = std::move(*place);
     rest.factors.erase(place);
     if (rest.factors.empty() && rest.coefficient == 1) return write_factor(*factor);
     const Size multiplier = rest.factors.empty() ? Size(rest.coefficient) : to_size(rest);
@@ -135,6 +138,7 @@ class ProgramWriter {
       if (form->stride != 0) instruction.varies = ByColumn;
     } else {
       instruction.kind = scattered;
+      instruction.is_costly = true;
       instruction.operands = {wide(index(offset))};
     }
     return instruction;
@@ -182,7 +186,8 @@ class ProgramWriter {
                     .dtype = term.type,
                     .operands = {wide(convert(operands[0], term.type))},
                     .varies = ByBoth,
-                    .along_row = (folds ? fold_routine : scan_routine)(term.reduction, term.type)});
+                    .along_row = (folds ? fold_routine : scan_routine)(term.reduction, term.type),
+                    .is_costly = !folds});
       }
       default: return convert(add({Kind::Accumulator, sums_, {}, ByBoth}), term.type);
     }

@@ -48,6 +48,8 @@ struct Instruction {
   RowRoutine along_row = nullptr;
   MoveRoutines moves = {};
   int64_t element_bytes = 0;
+  /// Whether it takes several times as long as an addition.
+  bool is_costly = false;
 
   bool is_wide() const { return (varies & ByColumn) != 0; }
   /// The moves of the tile after which it must run again.
