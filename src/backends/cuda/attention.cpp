@@ -42,9 +42,6 @@ std::vector<Tiling> tilings_for(const AttentionKernel& attention, DType dtype) {
                         {8, 1, 1, 64},
                         {4, 1, 2, 64},
                         {4, 1, 2, 32},
-                        {2, 1, 2, 32},
-                        {2, 1, 2, 64},
-                        {2, 2, 2, 32},
                         {4, 1, 1, 32},
                         {1, 2, 1, 16},
                         {2, 1, 1, 16}}) {
@@ -65,7 +62,7 @@ double estimate_time(const Tiling& tiling, const Extents& sizes, int processors)
       std::array{static_cast<double>(sizes[0]), static_cast<double>(sizes[1]), static_cast<double>(sizes[2])};
   const double blocks = heads * std::ceil(queries / tiling.block_queries());
   const double rounds = std::ceil(keys / tiling.block_keys());
-  const double warp_cycles = tiling.warp_keys * (3.0 + 5.0 * tiling.warp_slabs) + 80;
+  const double warp_cycles = tiling.warp_keys * (3.0 + 5.0 * tiling.warp_slabs) + 40;
   const double block_cycles = std::max(warp_cycles * tiling.threads() / 128, tiling.block_keys() * 5.0);
   const double merge_cycles = 4.0 * tiling.block_queries() * tiling.key_warps;
   const double latency = rounds * std::max(2 * warp_cycles, 600.0);

@@ -32,7 +32,7 @@ Formula epilogue_with_bias(const ProductKernel& product, const std::vector<Argum
 }
 
 std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& arguments,
-                          const Shape& extents, size_t symbol_count, int most_width) {
+                          const Shape& extents, size_t symbol_count) {
   const codegen::FormulaWriter writer(epilogue, arguments, extents);
   const auto at_place = [](bool needs_row, const std::string& statements) {
     return fmt::format(
@@ -61,8 +61,8 @@ std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& 
              "DEVICE void fetch(const Arguments& a, Place place) {{\n{}}}\n"
              "DEVICE void apply(const Arguments& a, Place place, const float* sums, Result* results) const "
              "{}}};\n",
-             writer.widest_run(most_width), to_string(epilogue.terms[store.term].type), members,
-             store.argument, fetches, at_place(true, body));
+             writer.widest_run(4), to_string(epilogue.terms[store.term].type), members, store.argument,
+             fetches, at_place(true, body));
 }
 
 int64_t epilogue_load_bytes(const Formula& epilogue, const std::vector<Argument>& arguments) {

@@ -11,10 +11,10 @@ namespace roost::cuda {
 Formula epilogue_with_bias(const ProductKernel& product, const std::vector<Argument>& arguments,
                            const Term& sum);
 
-/// Defines `Arguments` and `Epilogue`, which turns up to `most_width` neighbouring sums of a rank-2 product
+/// Defines `Arguments` and `Epilogue`, which turns `width` neighbouring sums of a rank-2 product
 /// into results: first `fetch(a, place)`, as early as suits, then `apply(a, place, sums, results)`.
 std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& arguments,
-                          const Shape& extents, size_t symbol_count, int most_width);
+                          const Shape& extents, size_t symbol_count);
 
 /// The bytes that the epilogue loads for each sum, not counting what all rows share.
 int64_t epilogue_load_bytes(const Formula& epilogue, const std::vector<Argument>& arguments);

@@ -35,8 +35,7 @@ std::string multiply_code(DType dtype, int columns) {
 int64_t chunks_ahead(const HopperTiling& tiling, int64_t load_bytes) {
   const int64_t sums = tiling.group_slabs * tiling.tile_columns / 2;
   const int64_t chunks = tiling.group_slabs * tiling.tile_columns / tiling.chunk_columns() / tiling.splits;
-  const int64_t chunk_registers =
-      tiling.bulk_bytes > 0 ? tiling.chunk_columns() / 4 : 4 + tiling.chunk_columns() / 2 * load_bytes / 4;
+  const int64_t chunk_registers = 4 + tiling.chunk_columns() / 2 * load_bytes / 4;
   return std::clamp<int64_t>((160 - sums) / chunk_registers, 1, chunks);
 }
 
@@ -50,13 +49,12 @@ std::string tiling_code(const HopperTiling& tiling, const HopperProblem& problem
       "constexpr int columns = {}, depth_blocks = {}, block_depth = {}, tile_columns = {}, group_slabs = {}, "
       "groups = {};\n"
       "constexpr int splits = {},  band = {}, stages = {}, chunk_columns = {}, threads = {};\n"
-      "constexpr bool alternates = {}, persistent = {}, bulk_stores = {};\n"
+      "constexpr bool alternates = {}, persistent = {};\n"
       "constexpr int  chunks_ahead = {};\n"
       "#define CLUSTER {}\n",
       problem.columns, problem.depth_blocks, 128 / element_bytes(dtype), tiling.tile_columns,
       tiling.group_slabs, tiling.groups, tiling.splits, band, tiling.stages, tiling.chunk_columns(),
-      tiling.threads(), tiling.alternates, tiling.persistent, tiling.bulk_bytes > 0,
-      chunks_ahead(tiling, load_bytes),
+      tiling.threads(), tiling.alternates, tiling.persistent, chunks_ahead(tiling, load_bytes),
       tiling.splits > 1 ? fmt::format("__cluster_dims__({})", tiling.splits) : "");
 }
 
@@ -102,29 +100,20 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
   };
   const Formula epilogue =
       epilogue_with_bias(product, builder.arguments(), {.kind = Term::Kind::Accumulator});
-  const int64_t load_bytes = epilogue_load_bytes(epilogue, builder.arguments());
-  // With bulk stores a lane keeps the columns that wgmma gave it, and loads in that order waste most of a
-  // sector.
-  const int64_t bulk_bytes =
-      load_bytes == 0 ? element_bytes(builder.arguments()[epilogue.stores[0].argument].dtype) : 0;
-  const auto code_for = [&](const HopperTiling& tiling) {
-    return epilogue_code(epilogue, builder.arguments(), product.extents, context.optimal().size(),
-                         tiling.bulk_bytes > 0 ? 2 : 4) +
-           fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n",
-                       codegen::index_code(rows)) +
-           tiling_code(tiling, problem, dtype, load_bytes) + multiply_code(dtype, tiling.tile_columns) +
-           "#include \"hopper_product.cuh\"\n";
-  };
+  const std::string common =
+      epilogue_code(epilogue, builder.arguments(), product.extents, context.optimal().size()) +
+      fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n", codegen::index_code(rows));
 
   std::vector<Candidate> candidates;
-  for (const HopperTiling& tiling :
-       shortlist(hopper_tilings(problem.depth_blocks, static_cast<int>(bulk_bytes)), 10, context, cost)) {
+  for (const HopperTiling& tiling : shortlist(hopper_tilings(problem.depth_blocks), 10, context, cost)) {
     CandidateBuilder variant = builder;
-    variant.add_kernel(tiling.name(), code_for(tiling),
-                       block_count(tiling, product.extents, context.processors), tiling.threads(),
-                       tiling.shared_bytes(),
-                       {{builder.address(left), dtype, rows, depth, left.strides[0], tiling.tile_rows()},
-                        {builder.address(product.b), dtype, columns, depth, depth, tiling.tile_columns}});
+    variant.add_kernel(
+        tiling.name(),
+        common + tiling_code(tiling, problem, dtype, epilogue_load_bytes(epilogue, builder.arguments())) +
+            multiply_code(dtype, tiling.tile_columns) + "#include \"hopper_product.cuh\"\n",
+        block_count(tiling, product.extents, context.processors), tiling.threads(), tiling.shared_bytes(),
+        {{builder.address(left), dtype, rows, depth, left.strides[0], tiling.tile_rows()},
+         {builder.address(product.b), dtype, columns, depth, depth, tiling.tile_columns}});
     candidates.push_back(std::move(variant).finish());
     candidates.back().cost = std::bind_front(cost, tiling);
   }

@@ -22,27 +22,18 @@ double ceil_ratio(int64_t a, int64_t b) { return std::ceil(static_cast<double>(a
 
 }  // namespace
 
-int HopperTiling::chunk_columns() const {
-  if (bulk_bytes == 0) return splits > 1 || tile_columns <= 64 ? tile_columns / splits : 32;
-  int columns = tile_columns;
-  while (tile_columns % columns != 0 || columns * bulk_bytes > 256) columns -= 16;
-  return columns;
-}
-
 int HopperTiling::shared_bytes() const {
-  const int row_bytes = bulk_bytes > 0 ? chunk_columns() * bulk_bytes + 16
-                                       : (splits > 1 ? tile_columns : chunk_columns() + 8) * 4;
-  const int chunks = 4 * groups * 16 * row_bytes;
+  const int chunks = 4 * groups * 16 * (splits > 1 ? tile_columns : chunk_columns() + 8) * 4;
   return stages * stage_bytes() + chunks + 8 * (2 * stages + 4 * groups);
 }
 
 std::string HopperTiling::name() const {
-  return fmt::format("product_{}x{}_stages{}{}{}{}{}", tile_rows(), tile_columns, stages,
+  return fmt::format("product_{}x{}_stages{}{}{}{}", tile_rows(), tile_columns, stages,
                      splits > 1 ? fmt::format("_split{}", splits) : "", persistent ? "_persistent" : "",
-                     alternates ? "_alternating" : "", bulk_bytes > 0 ? "_bulk" : "");
+                     alternates ? "_alternating" : "");
 }
 
-std::vector<HopperTiling> hopper_tilings(int64_t depth_blocks, int bulk_bytes) {
+std::vector<HopperTiling> hopper_tilings(int64_t depth_blocks) {
   std::vector<HopperTiling> tilings;
   for (const int columns : {16, 24, 32, 48, 64, 96, 128}) {
     for (const int splits : {1, 2, 3, 4, 6, 8}) {
@@ -54,16 +45,15 @@ std::vector<HopperTiling> hopper_tilings(int64_t depth_blocks, int bulk_bytes) {
   }
   for (const int columns : {32, 48, 64, 96, 128})
     add_tiling(tilings, {.tile_columns = columns, .groups = 2}, depth_blocks);
-  const auto add_persistent = [&](HopperTiling tiling) {
-    tiling.groups = 2;
-    tiling.persistent = true;
-    add_tiling(tilings, tiling, depth_blocks);
-    tiling.bulk_bytes = bulk_bytes;
-    if (bulk_bytes > 0) add_tiling(tilings, tiling, depth_blocks);
-  };
-  for (const int columns : {64, 96, 128})
-    add_persistent({.tile_columns = columns, .group_slabs = 2, .alternates = true});
-  for (const int columns : {128, 160, 192, 256}) add_persistent({.tile_columns = columns});
+  for (const int columns : {64, 96, 128}) {
+    add_tiling(
+        tilings,
+        {.tile_columns = columns, .group_slabs = 2, .groups = 2, .alternates = true, .persistent = true},
+        depth_blocks);
+  }
+  for (const int columns : {128, 160, 192, 256}) {
+    add_tiling(tilings, {.tile_columns = columns, .groups = 2, .persistent = true}, depth_blocks);
+  }
   return tilings;
 }
 
@@ -86,14 +76,13 @@ double estimate_time(const HopperTiling& tiling, const HopperProblem& problem) {
   const double sums = steps * std::max(multiply, arrive);
   const double epilogue =
       250 + tiling.tile_rows() * tiling.tile_columns * 0.12 / tiling.groups * (tiling.alternates ? 2 : 1);
-  const double store_savings = tiling.bulk_bytes > 0 ? 0.8 : 1;
   const double exchange = tiling.splits > 1 ? 700 + 100 * tiling.splits : 0;
   // Multiprocessors that stay free let the next kernel start early.
   const double crowding = 1800 * std::min(1.0, blocks / processors);
   const double between_tiles = tiling.persistent ? 0 : 2000;
 
   constexpr double cycles_per_microsecond = 1750;
-  const double finishing = (tiling.alternates ? 1 : waves) * (epilogue * store_savings + exchange);
+  const double finishing = (tiling.alternates ? 1 : waves) * (epilogue + exchange);
   return 1 + (waves * sums + (waves - 1) * between_tiles + finishing + crowding) / cycles_per_microsecond;
 }
 

@@ -16,12 +16,10 @@ struct HopperTiling {
 
   bool persistent = false;
 
-  /// The size of a result if the copy engine writes them, else zero.
-  int bulk_bytes = 0;
   int stages = 0;
 
   int tile_rows() const { return 64 * group_slabs * (alternates ? 1 : groups); }
-  int chunk_columns() const;
+  int chunk_columns() const { return splits > 1 || tile_columns <= 64 ? tile_columns / splits : 32; }
   int threads() const { return groups == 2 ? 384 : 160; }
   int stage_bytes() const { return (tile_rows() + tile_columns) * 128; }
   int shared_bytes() const;
@@ -36,8 +34,7 @@ struct HopperProblem {
   int processors = 0;
 };
 
-/// `bulk_bytes` is the size of a result, or zero if the epilogue does not suit bulk stores.
-std::vector<HopperTiling> hopper_tilings(int64_t depth_blocks, int bulk_bytes);
+std::vector<HopperTiling> hopper_tilings(int64_t depth_blocks);
 
 /// In microseconds, within a chain of dependent launches.
 double estimate_time(const HopperTiling& tiling, const HopperProblem& problem);

@@ -85,20 +85,6 @@ DEVICE void prefetch_box(const TensorMap& map, int column, int row) {
                : "memory");
 }
 
-// Orders this thread's writes to shared memory before the copy engine's reads.
-DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-
-// Both addresses and the size are multiples of 16.
-DEVICE void store_bulk(void* to, uint32 from, int bytes) {
-  asm volatile(
-      "cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;\ncp.async.bulk.commit_group;" ::"l"(to),
-      "r"(from), "r"(bytes)
-      : "memory");
-}
-
-// Until this thread's bulk stores have read their shared memory.
-DEVICE void await_bulk_stores() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
-
 // Describes to wgmma a matrix of 128-byte rows in the copy engine's 128-byte swizzle.
 DEVICE uint64 matrix_descriptor(uint32 address) {
   constexpr uint64 eight_rows = 1024 >> 4;

@@ -1,20 +1,17 @@
 // Takes one warp's sums through the epilogue to memory, 16 rows by `chunk_columns` at a time. wgmma leaves a
-// lane with columns 2 * (lane % 4) and the next of each octet, in rows lane / 4 and eight below, so every
-// route passes through shared memory to write whole rows. hopper_product.cuh explains the constants.
+// lane with columns 2 * (lane % 4) and the next of each octet, in rows lane / 4 and eight below, so the sums
+// pass through shared memory to be written in whole rows. hopper_product.cuh explains the constants.
 #pragma once
 
 #include "hopper.cuh"
 
-using Stored = Pointee<decltype(Epilogue::output(Arguments()))>;
 constexpr int width = Epilogue::width;
 constexpr int chunk_octets = chunk_columns / 8;
 constexpr int slab_chunks = tile_columns / chunk_columns / splits;
 constexpr int chunks = group_slabs * slab_chunks;
 constexpr int row_runs = chunk_columns / width;
 constexpr int lane_runs = 16 * row_runs / 32;
-// The padding spreads the banks, and gives bulk stores room to match the alignment of their destination.
-constexpr int chunk_pitch =
-    bulk_stores ? chunk_columns * sizeof(Stored) + 16 : (splits > 1 ? tile_columns : chunk_columns + 8) * 4;
+constexpr int chunk_pitch = (splits > 1 ? tile_columns : chunk_columns + 8) * 4;
 constexpr int chunk_bytes = 16 * chunk_pitch;
 
 struct TileWriter {
@@ -32,21 +29,14 @@ struct TileWriter {
   DEVICE int chunk_left(int chunk) const {
     return left + (splits > 1 ? rank : chunk % slab_chunks) * chunk_columns;
   }
-  DEVICE Stored* destination(int row, int column) const {
-    return Epilogue::output(a) + (index_t(row) * columns + column);
-  }
 
   // Calls `visit(run, place, row, column)`, the last two within the chunk, for each of this lane's runs.
   template <class Visit>
   DEVICE void for_each_run(int chunk, Visit visit) const {
     EACH (run, lane_runs) {
-      int row =
+      const int row =
           32 % row_runs == 0 ? run * (32 / row_runs) + lane / row_runs : quotient(run * 32 + lane, row_runs);
-      int column = modulo(32 % row_runs == 0 ? lane : run * 32 + lane, row_runs) * width;
-      if constexpr (bulk_stores) {
-        row = run * width % 4 / 2 * 8 + lane / 4;
-        column = run * width / 4 * 8 + lane % 4 * 2 + run * width % 2;
-      }
+      const int column = modulo(32 % row_runs == 0 ? lane : run * 32 + lane, row_runs) * width;
       const int y = chunk_top(chunk) + row, x = chunk_left(chunk) + column;
       visit(run, Place{y, x, y < rows, columns % tile_columns == 0 || x < columns}, row, column);
     }
@@ -104,7 +94,7 @@ struct TileWriter {
     });
   }
 
-  DEVICE void write_from_lanes(int chunk, const float* sums) const {
+  DEVICE void write_chunk(int chunk, const float* sums) const {
     float totals[lane_runs][width];
     if constexpr (splits > 1) {
       exchange(sums, totals);
@@ -114,52 +104,15 @@ struct TileWriter {
     for_each_run(chunk, [&](int run, Place place, int, int) {
       Epilogue::Result results[width];
       epilogues[chunk][run].apply(a, place, totals[run], results);
-      if (place.has_row && place.has_column) store_run(destination(place.row, place.column), results);
+      if (place.has_row && place.has_column)
+        store_run(Epilogue::output(a) + (index_t(place.row) * columns + place.column), results);
     });
-  }
-
-  // How far a row of the output starts past a 16-byte boundary. Chunks start on multiples of 16 columns.
-  static DEVICE int misalignment(int row) { return uint32(row) * uint32(columns * sizeof(Stored) % 16) % 16; }
-
-  // The copy engine writes each row's aligned middle, and two lanes write its ragged ends.
-  DEVICE void write_in_bulk(int chunk, const float* sums) const {
-    Epilogue::Result results[lane_runs][width];
-    for_each_run(chunk, [&](int run, Place place, int, int) {
-      epilogues[chunk][run].apply(a, place, sums + run * width, results[run]);
-    });
-    await_bulk_stores();
-    __syncwarp();
-    for_each_run(chunk, [&](int run, Place place, int row, int column) {
-      store_run(in_scratch<Stored>(row * chunk_pitch + misalignment(place.row)) + column, results[run]);
-    });
-    publish_shared();
-    __syncwarp();
-
-    constexpr int aligned = 16 / sizeof(Stored);
-    const int row = chunk_top(chunk) + lane % 16;
-    const int count = row < rows ? max(0, min(chunk_columns, columns - chunk_left(chunk))) : 0;
-    const int head = min(count, (16 - misalignment(row)) % 16 / int(sizeof(Stored)));
-    const int middle = (count - head) / aligned * aligned;
-    const Stored* from = in_scratch<Stored>(lane % 16 * chunk_pitch + misalignment(row));
-    Stored* to = destination(row, chunk_left(chunk));
-    if (lane < 16 && middle > 0) store_bulk(to + head, shared_address(from + head), middle * sizeof(Stored));
-    if constexpr (columns % aligned != 0) {
-      const int first = lane < 16 ? 0 : head + middle, end = lane < 16 ? head : count;
-      EACH (i, aligned - 1) {
-        if (first + i < end) to[first + i] = from[first + i];
-      }
-    }
   }
 
   DEVICE void write(const float (&sums)[group_slabs][tile_columns / 2]) {
     EACH (chunk, chunks) {
       if (chunk + chunks_ahead < chunks) fetch(chunk + chunks_ahead);
-      const float* first = sums[chunk / slab_chunks] + chunk % slab_chunks * chunk_octets * 4;
-      if constexpr (bulk_stores) {
-        write_in_bulk(chunk, first);
-      } else {
-        write_from_lanes(chunk, first);
-      }
+      write_chunk(chunk, sums[chunk / slab_chunks] + chunk % slab_chunks * chunk_octets * 4);
     }
   }
 };

@@ -10,7 +10,6 @@
 //   persistent     a block works through many tiles
 //   band           row tiles that are finished before the next are begun, so that they stay in L2
 //   chunks_ahead   how far the epilogue's loads run ahead of it
-//   bulk_stores    the copy engine writes the results
 //   stages, chunk_columns, threads
 // clang-format on
 #pragma once
@@ -172,7 +171,6 @@ struct Consumer {
       if constexpr (alternates) cursor.advance(steps);
       if constexpr (!persistent) break;
     }
-    if constexpr (bulk_stores) await_bulk_stores();
   }
 };
 
