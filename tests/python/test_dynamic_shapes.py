@@ -120,3 +120,15 @@ def test_a_condition_on_two_sizes_is_checked_on_each_call():
     assert engine(torch.ones(1), torch.ones(2)).item() == 1
     with pytest.raises(roost.InputError, match="<"):
         engine(torch.ones(3), torch.ones(2))
+
+
+def test_a_condition_that_only_part_of_the_range_reaches_is_checked_there():
+    def function(a, b):
+        return -a if a.shape[0] < 4 and a.shape[0] > b.shape[0] else a
+
+    specs = [roost.Input(min_shape=(2,), opt_shape=(optimum,), max_shape=(8,)) for optimum in (6, 7)]
+    engine = compile_function(function, *specs)
+    for rows, others in ((6, 2), (3, 5)):
+        assert engine(torch.ones(rows), torch.ones(others)).tolist() == [1] * rows
+    with pytest.raises(roost.InputError, match="do not fit the model"):
+        engine(torch.ones(3), torch.ones(2))

@@ -38,7 +38,8 @@ def trace_over_ranges(tracer: Tracer) -> Trace:
     symbols = {s.name: Symbol(label, sizes.ranges[label], traced[s]) for s, label in sizes.labels.items()}
     trace = _describe(tracer, first, symbols, list(sizes.conditions()))
     if symbols:
-        _cover(tracer, trace, shapes, sizes, first.export.guards(symbols))
+        conditions = _cover(tracer, trace, shapes, sizes, first.export.guards(symbols))
+        trace.program.guards.extend(map(sympy.srepr, conditions))
         _check_smallest(tracer, trace, shapes, sizes)
     return trace
 
@@ -72,16 +73,20 @@ def _first_trace(
     raise InputError(f"{label} is declared as {declared[label]}, but the model fixes it at {value}")
 
 
-def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes, guards: list[Any]) -> None:
+def _cover(
+    tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes, guards: list[Any]
+) -> list[Any]:
+    """Gives the conditions that only the other traces rest on, which each call has to check."""
+    conditions: list[Any] = []
     open_parts = list(_outside(sizes.ranges, _traced_ranges(trace)))
     for _ in range(_MOST_TRACES):
         if not open_parts:
-            return
+            return conditions
         part = _aimed_at_multiples(open_parts.pop(), guards, sizes.labels)
         if part is None:
             continue
         try:
-            other = _trace_part(tracer, part, shapes, sizes.labels)
+            other, its_guards = _trace_part(tracer, part, shapes, sizes.labels)
             covered = _traced_ranges(other)
         except (InputError, FormatError) as error:
             raise InputError(
@@ -89,9 +94,26 @@ def _cover(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes, 
             ) from error
         _check_alike(trace, other, covered, sizes.ranges)
         open_parts += _outside(part, covered)
+        elsewhere = list(_tests_for_outside(covered, sizes))
+        conditions += [
+            sympy.Or(*elsewhere, g) for g in its_guards if g not in guards and _is_beyond_ranges(g)
+        ]
     raise UnsupportedError(
         f"the model branches on its sizes in more than {_MOST_TRACES} ways; narrow the ranges"
     )
+
+
+def _is_beyond_ranges(guard: Any) -> bool:
+    """Whether no narrowing of one size's range can stand for it."""
+    return len(guard.free_symbols) > 1 or bool(guard.has(Mod, PythonMod))
+
+
+def _tests_for_outside(part: Ranges, sizes: Sizes) -> Iterator[Any]:
+    for symbol, label in sizes.labels.items():
+        if part[label].min > sizes.ranges[label].min:
+            yield sympy.Lt(symbol, part[label].min, evaluate=False)
+        if part[label].max < sizes.ranges[label].max:
+            yield sympy.Gt(symbol, part[label].max, evaluate=False)
 
 
 def _aimed_at_multiples(part: Ranges, guards: list[Any], labels: dict[Any, str]) -> Ranges | None:
@@ -120,7 +142,7 @@ def _check_smallest(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes
         return
     corner = {label: Range(value, value, value) for label, value in values.items()}
     try:
-        other = _trace_part(tracer, corner, shapes, sizes.labels)
+        other, _ = _trace_part(tracer, corner, shapes, sizes.labels)
     except InputError:
         # Conditions that are checked on each call, such as divisibility, can rule these sizes out.
         return
@@ -135,7 +157,10 @@ def _check_alike(trace: Trace, other: Trace, part: Ranges, whole: Ranges) -> Non
         )
 
 
-def _trace_part(tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: dict[Any, str]) -> Trace:
+def _trace_part(
+    tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: dict[Any, str]
+) -> tuple[Trace, list[Any]]:
+    """Also gives the trace's guards, in the symbols of `shapes`."""
     values = {symbol: _value_to_trace(part[label]) for symbol, label in labels.items()}
     varying = {symbol for symbol, label in labels.items() if _is_dynamic(part[label])}
     examples = [
@@ -147,14 +172,17 @@ def _trace_part(tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: d
     ]
     exported = tracer.trace(examples)
     symbols: dict[str, Symbol] = {}
+    originals: dict[Any, Any] = {}
     for original, size in flat_pairs(shapes, exported.export.input_shapes):
         if original.is_Symbol:
             label, value = labels[original], values[original]
             if size.is_Symbol:
                 symbols.setdefault(size.name, Symbol(label, part[label], value))
+                originals.setdefault(size, original)
             if not size.is_Symbol or symbols[size.name].label != label:
                 symbols[label] = Symbol(label, Range(value, value, value), value)
-    return _describe(tracer, exported, symbols, [])
+    guards = [guard.xreplace(originals) for guard in exported.export.guards(symbols)]
+    return _describe(tracer, exported, symbols, []), guards
 
 
 def _describe(
