@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from roost._device import Device, DeviceLike
+from roost._device import Device, DeviceLike, devices
 from roost._engine import Engine
 from roost.errors import InputError, UnsupportedError, WeightError
 
@@ -38,11 +38,13 @@ def compile(
     """Compiles a model into an engine for one device. The model is neither changed nor moved.
 
     Args:
-        model: A `torch.nn.Module`, which is compiled as in `eval()`, or a `torch.export.ExportedProgram`.
+        model: A `torch.nn.Module`, which is compiled as in `eval()`, a `torch.export.ExportedProgram`,
+            a TorchScript module or function, or the path of a TorchScript file.
         inputs: The positional arguments. Each tensor is an example, which fixes its shape, or a
             `roost.Input`. Other values are fixed as they are. An exported program needs none.
         kwarg_inputs: The keyword arguments, likewise.
-        device: The default is the first accelerator among the weights, then the inputs, else the CPU.
+        device: The default is the first accelerator among the weights, then the inputs, else the CPU. For
+            a file it is the current CUDA device if there is one.
         precision: "fp32", "tf32", "fp16" or "bf16". The default is the model's own types. Inputs and
             outputs always keep those.
         weights: Tensors to use in place of the model's, by their `state_dict` names.
@@ -64,10 +66,15 @@ def compile(
         raise WeightError(f"weights must map names to tensors, but it is a {type(weights).__name__}")
     target = None if device is None else Device(device)
 
+    is_file = isinstance(model, str | os.PathLike)
+    if is_file and target is None:
+        target = Device("cuda" if arch or Device("cuda:0") in devices() else "cpu")
+    model = _from_torchscript(model)
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
         raise UnsupportedError(
-            f"the model must be a torch.nn.Module or an ExportedProgram, but it is a {type(model).__name__}"
+            "the model must be a torch.nn.Module, an ExportedProgram, TorchScript or the path of a "
+            f"TorchScript file, but it is a {type(model).__name__}"
         )
     from roost import _pytorch
 
@@ -85,3 +92,14 @@ def compile(
         cache_folder=os.fspath(cache) if isinstance(cache, str | os.PathLike) else None,
     )
     return Engine(imported.graph, imported.weights, options, imported.signature, imported.structure)
+
+
+def _from_torchscript(model: Any) -> Any:
+    """Any other model comes back as it is."""
+    torch = sys.modules.get("torch")
+    is_file = isinstance(model, str | os.PathLike)
+    if not is_file and not (torch and isinstance(model, torch.jit.ScriptModule | torch.jit.ScriptFunction)):
+        return model
+    from roost import _torchscript
+
+    return _torchscript.as_module(_torchscript.load(model) if is_file else model)

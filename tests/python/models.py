@@ -58,3 +58,16 @@ def assert_accurate(engine, model, batch, precision, device):
     assert found.shape == expected.shape
     assert relative_error(found, expected) <= error_limit(model, batch, expected, precision, device)
     return found
+
+
+class Logits(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids, attention_mask):
+        return self.model(input_ids=input_ids, attention_mask=attention_mask, use_cache=False).logits
+
+
+def trace_with_mask(model, batch):
+    return torch.jit.trace(Logits(model).eval(), tuple(batch.values()), check_trace=False)

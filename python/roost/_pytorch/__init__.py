@@ -17,7 +17,7 @@ from roost._pytorch.tracer import Tracer
 from roost._pytorch.weights import choose_weights
 from roost._signature import Signature
 from roost._structure import Structure
-from roost.errors import InputError, UnsupportedError
+from roost.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,6 @@ def import_model(
         arguments, given = declared_arguments(model, args, kwargs)
         trace = adopt_program(model, arguments, given)
         examples = given or arguments.tensors
-    elif isinstance(model, torch.jit.ScriptModule):
-        raise UnsupportedError("the model is TorchScript; pass the torch.nn.Module that it was made from")
     elif isinstance(inputs, Mapping):
         raise InputError(
             "inputs must be a tuple of arguments, but it is a mapping; keywords go in kwarg_inputs"
