@@ -17,3 +17,11 @@ install(TARGETS roost RUNTIME_DEPENDENCY_SET bundled_libraries LIBRARY DESTINATI
 install(RUNTIME_DEPENDENCY_SET bundled_libraries
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so"
   LIBRARY DESTINATION roost/lib)
+
+# The notices of the libraries that are carried or compiled in.
+foreach(package libfmt-dev libhwy-dev libpthreadpool-dev libxxhash-dev)
+  file(REAL_PATH /usr/share/doc/${package}/copyright notice)
+  install(FILES ${notice} DESTINATION roost/lib/notices RENAME ${package} OPTIONAL)
+endforeach()
+file(GLOB nanobind_notice ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+install(FILES ${nanobind_notice} DESTINATION roost/lib/notices RENAME nanobind)

@@ -40,5 +40,6 @@ def private_kernel_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def repeatable_inference():
     torch.manual_seed(0)
-    with torch.no_grad():
+    # Where opt_einsum is installed, PyTorch would contract in another order and so round elsewhere.
+    with torch.no_grad(), torch.backends.opt_einsum.flags(enabled=False):
         yield

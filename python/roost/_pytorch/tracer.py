@@ -88,6 +88,8 @@ class Tracer:
             torch.no_grad(),
             torch.autocast("cpu", enabled=False),
             torch.autocast("cuda", enabled=False),
+            # Its search for a contraction order would fix every size.
+            torch.backends.opt_einsum.flags(enabled=False),
         ):
             try:
                 exported = torch.export.export(

@@ -10,10 +10,13 @@
 namespace roost::cuda {
 
 Switches read_switches() {
-  const std::map<std::string, bool Switches::*> flags{
-      {"no-graphs", &Switches::graphs},         {"no-overlap", &Switches::dependent_launch},
-      {"no-hopper", &Switches::hopper_kernels}, {"no-tuning", &Switches::tuning},
-      {"wide-search", &Switches::wide_search},  {"log", &Switches::log}};
+  const std::map<std::string, bool Switches::*> flags{{"no-graphs", &Switches::graphs},
+                                                      {"no-overlap", &Switches::dependent_launch},
+                                                      {"no-hopper", &Switches::hopper_kernels},
+                                                      {"no-tuning", &Switches::tuning},
+                                                      {"wide-search", &Switches::wide_search},
+                                                      {"strict", &Switches::strict},
+                                                      {"log", &Switches::log}};
   const char* setting = std::getenv("ROOST_CUDA");  // NOLINT(concurrency-mt-unsafe)
   std::istringstream names(setting != nullptr ? setting : "");
   Switches switches;

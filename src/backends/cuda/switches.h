@@ -10,6 +10,7 @@ struct Switches {
   bool hopper_kernels = true;    ///< "no-hopper"
   bool tuning = true;            ///< "no-tuning"
   bool wide_search = false;      ///< "wide-search"
+  bool strict = false;           ///< "strict": check every candidate, and fail if one disagrees
   bool log = false;              ///< "log"
 };
 

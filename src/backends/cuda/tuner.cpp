@@ -8,6 +8,7 @@
 #include "backends/cuda/chain.h"
 #include "backends/cuda/driver.h"
 #include "core/elements.h"
+#include "core/fail.h"
 
 namespace roost::cuda {
 namespace {
@@ -46,6 +47,10 @@ class Tuner {
       if (index == incumbent) continue;
       Choices trial = best_;
       trial[family] = index;
+      if (context_.switches.strict && !agrees(trial, family)) {
+        fail<DeviceError>("{} disagrees with {}", describe(candidates[index], &Function::name),
+                          describe(candidates[best_[family]], &Function::name));
+      }
       std::unique_ptr<Chain> challenger = ready_chain(trial);
       const double ratio = compare(*challenger, *champion);
       const bool wins = ratio < 0.998 && agrees(trial, family);
@@ -124,10 +129,7 @@ class Tuner {
       error += (found[i] - expected[i]) * (found[i] - expected[i]);
       norm += expected[i] * expected[i];
     }
-    const bool agree = error <= 1e-4 * norm;
-    if (!agree && context_.switches.log)
-      fmt::print(stderr, "roost: the next candidate disagrees by {:.2g}\n", std::sqrt(error / norm));
-    return agree;
+    return error <= 1e-4 * norm;
   }
 
   const Selection& selection_;
