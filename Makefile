@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 BUILD := build-dev
 CPP_TESTS := $(BUILD)/tests/cpp/roost_tests
 
-BUILD_PACKAGES := ca-certificates ccache cmake g++ libfmt-dev libgmock-dev libgtest-dev libhwy-dev \
-  libpthreadpool-dev libxxhash-dev ninja-build python3-dev python3-venv
+BUILD_PACKAGES := ca-certificates ccache cmake g++ libclblast-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev \
+  libpthreadpool-dev libxxhash-dev ninja-build ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd python3-dev \
+  python3-venv
 LINT_PACKAGES := clang-format clang-tidy-19
 
 # Folders are listed too, so that removing a file counts as a change.
@@ -17,7 +18,7 @@ CPP_FILES := $(shell find include src python/src tests -name '*.cpp' -o -name '*
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: setup demo test test-gpu bench lint format system-packages lint-packages cpp-tests
+.PHONY: setup demo test test-gpu test-opencl bench lint format system-packages lint-packages cpp-tests
 
 setup: $(VENV)/.roost-installed
 
@@ -31,6 +32,9 @@ test: cpp-tests
 
 test-gpu: cpp-tests
 	PYTHON=$(BIN)/python ROOST_TESTS=$(CPP_TESTS) scripts/test_gpu.sh $(ARGS)
+
+test-opencl: cpp-tests
+	ROOST_WHOLE_OPENCL_SUITE=1 $(CPP_TESTS) --gtest_filter='*/opencl*:OpenCl*' $(ARGS)
 
 bench: setup
 	$(BIN)/python -m bench $(ARGS)

@@ -26,6 +26,14 @@ roost_require(XXHASH_INCLUDE_DIR xxHash libxxhash-dev)
 add_library(xxhash::headers INTERFACE IMPORTED)
 target_include_directories(xxhash::headers INTERFACE ${XXHASH_INCLUDE_DIR})
 
+# Only the headers: the libraries are opened at first use.
+find_path(OPENCL_INCLUDE_DIR CL/cl.h)
+find_path(CLBLAST_INCLUDE_DIR clblast_c.h)
+roost_require(OPENCL_INCLUDE_DIR "the OpenCL headers" opencl-c-headers)
+roost_require(CLBLAST_INCLUDE_DIR "CLBlast's headers" libclblast-dev)
+add_library(opencl::headers INTERFACE IMPORTED)
+target_include_directories(opencl::headers INTERFACE ${OPENCL_INCLUDE_DIR} ${CLBLAST_INCLUDE_DIR})
+
 if(ROOST_TESTS)
   find_package(GTest CONFIG QUIET)
   roost_require(GTest_FOUND GoogleTest "libgtest-dev libgmock-dev")

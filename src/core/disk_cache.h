@@ -17,6 +17,7 @@ class DiskCache {
  public:
   explicit DiskCache(const CompileOptions& options);
 
+  bool is_on() const { return !folder_.empty(); }
   /// `key` is a fingerprint.
   std::optional<std::string> read(const std::string& key) const;
   void write(const std::string& key, const std::string& content) const;

@@ -1,5 +1,6 @@
 #include "backends/cpu/backend.h"
 #include "backends/cuda/backend.h"
+#include "backends/opencl/backend.h"
 #include "target/backend.h"
 
 namespace roost {
@@ -9,6 +10,7 @@ namespace {
 [[maybe_unused]] const bool registered = [] {
   register_backend(cpu::make_backend());
   register_backend(cuda::make_backend());
+  register_backend(opencl::make_backend());
   return true;
 }();
 

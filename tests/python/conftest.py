@@ -1,7 +1,13 @@
+import os
+
 import pytest
 import torch
 
 import roost
+
+os.environ.setdefault("POCL_DEVICES", "pthread pthread pthread pthread pthread")
+# Otherwise PoCL compiles each kernel twice: once for its binary and once for its first launch.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
 def pytest_addoption(parser):
@@ -11,14 +17,26 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "real_weights: downloads a pretrained model")
     config.addinivalue_line("markers", "only_on(kind): runs on devices of one kind")
+    config.addinivalue_line("markers", "opencl: also runs on opencl:4, with its tensors on the host")
+
+
+def present_devices():
+    names = [str(device) for device in roost.devices()]
+    usable = {
+        "cpu": True,
+        "cuda": "cuda:0" in names and torch.cuda.is_available(),
+        "opencl:4": "opencl:4" in names,
+    }
+    return [name for name in usable if usable[name]]
 
 
 def pytest_generate_tests(metafunc):
     if "device" not in metafunc.fixturenames:
         return
-    present = list(dict.fromkeys(device.kind for device in roost.devices()))
     chosen = metafunc.config.getoption("--device")
-    devices = [chosen] if chosen else [kind for kind in present if kind == "cpu" or torch.cuda.is_available()]
+    devices = [chosen] if chosen else present_devices()
+    if not metafunc.definition.get_closest_marker("opencl"):
+        devices = [device for device in devices if roost.Device(device).kind != "opencl"]
     if marker := metafunc.definition.get_closest_marker("only_on"):
         devices = [device for device in devices if roost.Device(device).kind == marker.args[0]]
     metafunc.parametrize("device", devices)

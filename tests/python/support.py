@@ -18,7 +18,8 @@ def compile_function(function, *inputs, **options):
 
 
 def on(device, tensors):
-    """Copies of the tensors in any structure."""
+    """Copies of the tensors in any structure. PyTorch has no OpenCL tensors, so those stay on the host."""
+    device = "cpu" if str(device).startswith("opencl") else device
     return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device, copy=True), tensors)
 
 

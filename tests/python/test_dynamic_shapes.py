@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support import assert_matches, compile_function, vector
+from support import assert_matches, compile_function, on, vector
 
 import roost
 
@@ -8,7 +8,7 @@ import roost
 def assert_right_at(sizes, function, engine, device):
     for size in sizes:
         x = torch.randn(size)
-        assert_matches(engine(x.to(device)), function(x))
+        assert_matches(engine(on(device, x)), function(x))
 
 
 @pytest.mark.parametrize("name", ["n", None], ids=["named", "inferred"])
@@ -61,6 +61,7 @@ def test_every_size_in_range_works(case, device):
     assert_right_at(range(1, 10), function, compile_function(function, vector(1, 9), device=device), device)
 
 
+@pytest.mark.opencl
 def test_size_zero_works_when_it_is_in_range(device):
     def function(x):
         return x * 2, x.sum()

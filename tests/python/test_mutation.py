@@ -81,6 +81,7 @@ def of_the_input_from_its_mirror(x):
         of_the_input_from_its_mirror,
     ],
 )
+@pytest.mark.opencl
 def test_writes_give_eagers_answer(function, device):
     engine = compile_function(function, roost.Input(min_shape=(1, 4), max_shape=(5, 4)), device=device)
     for x in (torch.randn(1, 4), torch.randn(4, 3).t()):

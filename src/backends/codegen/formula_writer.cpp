@@ -19,10 +19,11 @@ constexpr std::string_view each_element = "EACH(c, chunks) EACH(v, width) ";
 }  // namespace
 
 FormulaWriter::FormulaWriter(const Formula& formula, std::span<const Argument> arguments,
-                             const Shape& extents)
+                             const Shape& extents, const Dialect& dialect)
     : formula_(formula),
       arguments_(arguments),
       extents_(extents),
+      dialect_(dialect),
       last_axis_(static_cast<int>(extents.size()) - 1),
       variable_varies_(extents.size() + formula.terms.size()) {
   variable_varies_[last_axis_] = true;
@@ -55,7 +56,7 @@ std::string FormulaWriter::is_packed(const Size& offset) const {
 }
 
 int FormulaWriter::widest_run(int limit) const {
-  int64_t width = limit;
+  int64_t width = dialect_.moves_packs() ? limit : 1;
   const auto narrow_to = [&](int argument, const Size& offset) {
     if (is_contiguous(offset))
       width = std::min(width, buffer_alignment / element_bytes(arguments_[argument].dtype));
@@ -87,21 +88,26 @@ std::string FormulaWriter::offset(const Size& size, std::string_view column) con
   });
 }
 
+std::string FormulaWriter::stored_type(int argument) const {
+  return storage_type(arguments_[argument].dtype);
+}
+
 std::string FormulaWriter::declare_fetch(int term) const {
-  const std::string pointee = fmt::format("Pointee<decltype(Arguments::p{})>", formula_.terms[term].argument);
-  return varies(term) ? fmt::format("Pack<{}, width> r{}[chunks];\n", pointee, term)
-                      : fmt::format("{} r{};\n", pointee, term);
+  const std::string type = stored_type(formula_.terms[term].argument);
+  return varies(term) ? fmt::format("RUN_OF({}) r{}[chunks];\n", type, term)
+                      : fmt::format("{} r{};\n", type, term);
 }
 
 std::string FormulaWriter::fetch(int term, std::string_view guard) const {
   const Term& load = formula_.terms[term];
   if (!varies(term))
     return fmt::format("r{} = load_if({}, a.p{} + {});\n", term, guard, load.argument, offset(load.index));
+  std::string singly = fmt::format("{}r{}[c].at[v] = load_if(active[c], a.p{} + {});\n", each_element, term,
+                                   load.argument, offset(load.index));
+  if (!dialect_.moves_packs() || !is_contiguous(load.index)) return singly;
   return fmt::format(
-      "if constexpr ({0}) {{ {1}r{2}[c] = load_if(active[c], as_pack<width>(a.p{3} + {4})); }}\n"
-      "else {{ {5}r{2}[c].at[v] = load_if(active[c], a.p{3} + {6}); }}\n",
-      is_packed(load.index), each_run, term, load.argument,
-      is_contiguous(load.index) ? offset(load.index, "column[c]") : "0", each_element, offset(load.index));
+      "if constexpr ({}) {{ {}r{}[c] = load_if(active[c], as_pack<width>(a.p{} + {})); }}\nelse {{ {} }}\n",
+      is_packed(load.index), each_run, term, load.argument, offset(load.index, "column[c]"), singly);
 }
 
 std::string FormulaWriter::expression(int id) const {
@@ -110,15 +116,18 @@ std::string FormulaWriter::expression(int id) const {
   switch (term.kind) {
     case Kind::Constant: return literal_code(term.value, term.type);
     case Kind::Index: return offset(term.index);
-    case Kind::Load: return fmt::format("widen(r{}{})", id, varies(id) ? "[c].at[v]" : "");
+    case Kind::Load:
+      return fmt::format("TYPED(widen, {})(r{}{})", stored_type(term.argument), id,
+                         varies(id) ? "[c].at[v]" : "");
     case Kind::Map:
-      return fmt::format("{}({})", term.op == MapOp::Cast ? to_string(term.type) : "op_" + to_string(term.op),
-                         operands);
-    case Kind::Narrow: return fmt::format("widen({}({}))", to_string(term.storage), operands);
+      if (term.op == MapOp::Cast) return fmt::format("{}({})", to_string(term.type), operands);
+      return fmt::format("TYPED(op_{}, {})({})", to_string(term.op),
+                         to_string(formula_.terms[term.operands.back()].type), operands);
+    case Kind::Narrow:
+      return fmt::format("TYPED(widen, {0})({0}({1}))", storage_type(term.storage), operands);
     case Kind::Subscript:
-      return fmt::format("subscript(i{}{}, {}, {}, {}, a.p{}, {})", term.variable, varies(id) ? "[c][v]" : "",
-                         operands, offset(term.index), varies(id) ? "active[c]" : "true", term.argument,
-                         term.site);
+      return fmt::format("subscript({}, {}, {}, a.p{}, {})", operands, offset(term.index),
+                         varies(id) ? "active[c]" : "true", term.argument, term.site);
     case Kind::Scan:
       return fmt::format("active[c] ? {} : {}", operands,
                          literal_code(identity(term.reduction, term.type), term.type));
@@ -131,37 +140,41 @@ std::string FormulaWriter::expression(int id) const {
 std::string FormulaWriter::compute(int id) const {
   const Term& term = formula_.terms[id];
   const std::string_view dimensions = varies(id) ? "[chunks][width]" : "";
-  std::string code =
-      term.kind == Kind::Subscript ? fmt::format("index_t i{}{};\n", term.variable, dimensions) : "";
+  std::string code;
+  if (term.kind == Kind::Subscript) {
+    code = fmt::format("index_t i{0}{1};\n{2}i{0}{3} = is_in_range({4}, {5}) ? index_t({4}) : 0;\n",
+                       term.variable, dimensions, varies(id) ? each_element : "", varies(id) ? "[c][v]" : "",
+                       value(term.operands[0]), offset(term.index));
+  }
   code += fmt::format("{} t{}{};\n{}{} = {};\n", to_string(term.type), id, dimensions,
                       varies(id) ? each_element : "", value(id), expression(id));
   if (term.kind == Kind::Scan) {
-    code += fmt::format("{0}scan_row<row_threads>(t{1}[c], carry{1}, {2}, FOLD(op_{3}));\n", each_run, id,
+    code += fmt::format("{0}SCAN_ROW({4}, op_{3}, t{1}[c], carry{1}, {2});\n", each_run, id,
                         literal_code(identity(term.reduction, term.type), term.type),
-                        to_string(combiner(term.reduction)));
+                        to_string(combiner(term.reduction)), to_string(term.type));
   }
   return code;
 }
 
 std::string FormulaWriter::accumulate(int id) const {
   const Term& term = formula_.terms[id];
-  return fmt::format("{0}if (active[c]) t{1} = op_{2}(t{1}, {3});\n", each_element, id,
-                     to_string(combiner(term.reduction)), value(term.operands[0]));
+  return fmt::format("{0}if (active[c]) t{1} = TYPED(op_{2}, {4})(t{1}, {3});\n", each_element, id,
+                     to_string(combiner(term.reduction)), value(term.operands[0]), to_string(term.type));
 }
 
 std::string FormulaWriter::write(const Store& store) const {
-  if (store.per_row)
-    return fmt::format("if (lane == 0) store(a.p{} + {}, {});\n", store.argument, offset(store.offset),
-                       value(store.term));
-  return fmt::format(
-      "{0}if (active[c]) {{\n"
-      "  {1} run[width];\n"
-      "  EACH(v, width) run[v] = {2};\n"
-      "  if constexpr ({3}) {{ store_run(a.p{4} + {5}, run); }}\n"
-      "  else {{ EACH(v, width) store(a.p{4} + {6}, run[v]); }}\n"
-      "}}\n",
-      each_run, to_string(formula_.terms[store.term].type), value(store.term), is_packed(store.offset),
-      store.argument, offset(store.offset, "column[c]"), offset(store.offset));
+  const auto assign = [&](const std::string& element) {
+    return fmt::format("*(a.p{} + {}) = {}({});\n", store.argument, offset(store.offset),
+                       stored_type(store.argument), element);
+  };
+  if (store.per_row) return "if (lane == 0) " + assign(value(store.term));
+  std::string move = "EACH(v, width) " + assign("run[v]");
+  if (dialect_.moves_packs()) {
+    move = fmt::format("if constexpr ({}) {{ store_run(a.p{} + {}, run); }}\nelse {{ {} }}\n",
+                       is_packed(store.offset), store.argument, offset(store.offset, "column[c]"), move);
+  }
+  return fmt::format("{}if (active[c]) {{\n{} run[width];\nEACH(v, width) run[v] = {};\n{}}}\n", each_run,
+                     to_string(formula_.terms[store.term].type), value(store.term), move);
 }
 
 }  // namespace roost::codegen

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/codegen/dialect.h"
 #include "target/kernel.h"
 
 namespace roost::codegen {
@@ -13,7 +14,8 @@ namespace roost::codegen {
 /// `active[c]`. A term that varies along the row becomes an array `t<id>[c][v]`, any other a plain `t<id>`.
 class FormulaWriter {
  public:
-  FormulaWriter(const Formula& formula, std::span<const Argument> arguments, const Shape& extents);
+  FormulaWriter(const Formula& formula, std::span<const Argument> arguments, const Shape& extents,
+                const Dialect& dialect = {});
 
   /// The most columns, up to `limit`, that the row divides into and that one instruction can move.
   int widest_run(int limit) const;
@@ -34,6 +36,7 @@ class FormulaWriter {
  private:
   std::string value(int term) const;
   std::string offset(const Size& size, std::string_view column = "(column[c] + v)") const;
+  std::string stored_type(int argument) const;
   std::string expression(int term) const;
   bool varies(const Size& size) const;
   bool is_contiguous(const Size& offset) const;
@@ -43,6 +46,7 @@ class FormulaWriter {
   const Formula& formula_;
   std::span<const Argument> arguments_;
   const Shape& extents_;
+  Dialect dialect_;
   int last_axis_;
   std::vector<bool> varies_;
   /// By index variable.

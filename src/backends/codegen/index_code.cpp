@@ -17,12 +17,12 @@ constexpr double int32_limit = 0x1p31 - 0x1p20;
 
 std::string integer_code(int64_t value) {
   if (std::abs(static_cast<double>(value)) < int32_limit) return std::to_string(value);
-  return fmt::format("int64({:#x}ull)", static_cast<uint64_t>(value));
+  return fmt::format("int64({:#x}ul)", static_cast<uint64_t>(value));
 }
 
 std::string factor_code(const Factor& factor, const VariableName& variable) {
   const auto call = [&](std::string_view name) {
-    return fmt::format("{}<index_t>({}, {})", name, index_code(factor.left, variable),
+    return fmt::format("ON_INDICES({})({}, {})", name, index_code(factor.left, variable),
                        index_code(factor.right, variable));
   };
   const bool is_plain = factor.left.lower_bound() >= 0 && factor.right.lower_bound() > 0;
@@ -71,27 +71,35 @@ std::string literal_code(const Scalar& value, DType type) {
   switch (type) {
     case DType::Bool: return scalar_as<bool>(value) ? "true" : "false";
     case DType::Float32:
-      return fmt::format("__uint_as_float({:#x}u)", std::bit_cast<uint32_t>(scalar_as<float>(value)));
+      return fmt::format("float32_from_bits({:#x}u)", std::bit_cast<uint32_t>(scalar_as<float>(value)));
     case DType::Float64:
-      return fmt::format("__longlong_as_double({})",
+      return fmt::format("float64_from_bits({})",
                          integer_code(std::bit_cast<int64_t>(scalar_as<double>(value))));
     default: return "int64(" + integer_code(scalar_as<int64_t>(value)) + ")";
   }
 }
 
-std::string declare_arguments(std::span<const Argument> arguments, size_t symbol_count,
-                              std::span<const Size> sizes) {
+std::string storage_type(DType dtype) { return dtype == DType::Bool ? "boolean" : to_string(dtype); }
+
+std::string index_type(std::span<const Argument> arguments, std::span<const Size> sizes) {
   const auto is_small = [](const Size& size) { return magnitude(size) < int32_limit; };
   const bool narrow =
       std::ranges::all_of(sizes, is_small) && std::ranges::all_of(arguments, is_small, &Argument::elements);
-  std::string code = fmt::format("#include \"scalar.cuh\"\nusing index_t = {};\nstruct Arguments {{\n",
-                                 narrow ? "int32" : "int64");
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    code += fmt::format("  {}* p{};\n",
-                        arguments[i].dtype == DType::Bool ? "boolean" : to_string(arguments[i].dtype), i);
-  }
+  return narrow ? "int32" : "int64";
+}
+
+std::string argument_members(std::span<const Argument> arguments, size_t symbol_count) {
+  std::string code;
+  for (size_t i = 0; i < arguments.size(); ++i)
+    code += fmt::format("  GLOBAL {}* p{};\n", storage_type(arguments[i].dtype), i);
   for (size_t i = 0; i < symbol_count; ++i) code += fmt::format("  int64 s{};\n", i);
-  return code + "};\n";
+  return code;
+}
+
+std::string declare_arguments(std::span<const Argument> arguments, size_t symbol_count,
+                              std::span<const Size> sizes) {
+  return fmt::format("#include \"scalar.cuh\"\nusing index_t = {};\nstruct Arguments {{\n{}}};\n",
+                     index_type(arguments, sizes), argument_members(arguments, symbol_count));
 }
 
 Size view_offset(const View& view) {

@@ -17,8 +17,13 @@ std::string plain_variable(int id);
 std::string index_code(const Size& size, const VariableName& variable = plain_variable);
 std::string literal_code(const Scalar& value, DType type);
 
-/// Defines `index_t` and `Arguments`. `sizes` are those that the code computes, beyond offsets into
-/// arguments; index arithmetic is 32-bit only if no step of any can overflow.
+/// The type of an element in memory.
+std::string storage_type(DType dtype);
+/// `sizes` are those that the code computes, beyond offsets into arguments. Index arithmetic is 32-bit only
+/// if no step of any can overflow.
+std::string index_type(std::span<const Argument> arguments, std::span<const Size> sizes);
+std::string argument_members(std::span<const Argument> arguments, size_t symbol_count);
+/// Defines `index_t` and `Arguments` in CUDA.
 std::string declare_arguments(std::span<const Argument> arguments, size_t symbol_count,
                               std::span<const Size> sizes);
 

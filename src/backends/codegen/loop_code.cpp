@@ -7,6 +7,7 @@
 
 #include "backends/codegen/formula_writer.h"
 #include "backends/codegen/index_code.h"
+#include "core/text.h"
 #include "ir/operator_table.h"
 
 namespace roost::codegen {
@@ -25,9 +26,9 @@ struct Tiling {
   bool streams = false;
 };
 
-Tiling tile_rows(const Shape& extents, int width, std::span<const int64_t> optimal) {
+Tiling tile_rows(const Shape& extents, int width, std::span<const int64_t> optimal, int most_threads) {
   constexpr int64_t elements_per_thread = 32;
-  constexpr int64_t most_resident_threads = 256;
+  const int64_t most_resident_threads = std::min(256, most_threads);
   const int64_t longest = std::max<int64_t>(extents.back().upper_bound(), 1);
   const int64_t usual = std::max<int64_t>(extents.back().evaluate(optimal), 1);
   const auto threads_for = [&](int64_t length, int64_t limit) {
@@ -38,13 +39,13 @@ Tiling tile_rows(const Shape& extents, int width, std::span<const int64_t> optim
   };
   Tiling tiling{width};
   tiling.streams = longest > elements_per_thread * most_resident_threads;
-  tiling.row_threads = tiling.streams ? threads_for(std::max<int64_t>(usual, 4096), 1024)
+  tiling.row_threads = tiling.streams ? threads_for(std::max<int64_t>(usual, 4096), most_threads)
                                       : threads_for(longest, most_resident_threads);
   const int64_t span = int64_t{tiling.row_threads} * width;
   tiling.chunks = tiling.streams ? 4 : static_cast<int>((longest + span - 1) / span);
   // Few rows get a block each, to reach as many multiprocessors as they can.
   const bool many_rows = element_count(extents).evaluate(optimal) / usual * tiling.row_threads >= 32768;
-  tiling.block_threads = std::max(tiling.row_threads, many_rows ? 128 : 32);
+  tiling.block_threads = std::max(tiling.row_threads, std::min(many_rows ? 128 : 32, most_threads));
   return tiling;
 }
 
@@ -124,8 +125,8 @@ class BodyWriter {
     const bool stores_row = is_last && !std::ranges::all_of(stores_, &Store::per_row);
     if (stores_row || !reductions.empty()) write_columns(pass, reductions, stores_row);
     for (const int id : reductions) {
-      code_ += fmt::format("t{0} = reduce_row<row_threads>(t{0}, FOLD(op_{1}));\n", id,
-                           to_string(combiner(terms_[id].reduction)));
+      code_ += fmt::format("REDUCE_ROW({}, op_{}, t{});\n", to_string(terms_[id].type),
+                           to_string(combiner(terms_[id].reduction)), id);
       computed_[id] = true;
     }
     for (const Store& store : stores_) {
@@ -167,36 +168,71 @@ class BodyWriter {
   std::string code_;
 };
 
+// A head opens the kernel, and defines `a`, `index_t`, `thread` and the tiling's constants.
+
+std::string cuda_head(std::span<const Argument> arguments, size_t symbol_count, std::span<const Size> sizes,
+                      const Tiling& tiling) {
+  return declare_arguments(arguments, symbol_count, sizes) +
+         fmt::format(
+             "#include \"rows.cuh\"\n"
+             "constexpr int width = {0}, chunks = {1}, row_threads = {2};\n"
+             "extern \"C\" __global__ void __launch_bounds__({3}) KERNEL_NAME(const Arguments a) {{\n"
+             "const index_t thread = index_t(blockIdx.x) * {3} + threadIdx.x;\n",
+             tiling.width, tiling.chunks, tiling.row_threads, tiling.block_threads);
+}
+
+/// Kernels share a program, so all of a kernel's names are its own.
+std::string opencl_head(std::span<const Argument> arguments, size_t symbol_count, std::span<const Size> sizes,
+                        const Tiling& tiling) {
+  std::vector<std::string> parameters;
+  std::string members;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    parameters.push_back(fmt::format("GLOBAL char* buffer{0}, int64 offset{0}", i));
+    members += fmt::format("(GLOBAL {1}*)(buffer{0} + offset{0}), ", i, storage_type(arguments[i].dtype));
+  }
+  for (size_t i = 0; i < symbol_count; ++i) {
+    parameters.push_back(fmt::format("int64 s{}", i));
+    members += fmt::format("s{}, ", i);
+  }
+  return fmt::format(
+      "#undef INDEX_TYPE\n#define INDEX_TYPE {0}\n"
+      "__kernel __attribute__((reqd_work_group_size({1}, 1, 1))) void KERNEL_NAME({2}) {{\n"
+      "typedef {0} index_t;\n"
+      "enum {{ width = {3}, chunks = {4}, row_threads = {5} }};\n"
+      "ROW_MEMORY({6});\n"
+      "const struct {{\n{7}}} a = {{{8}}};\n"
+      "const index_t thread = get_global_id(0);\n",
+      index_type(arguments, sizes), tiling.block_threads, join(parameters, ", "), tiling.width, tiling.chunks,
+      tiling.row_threads, tiling.block_threads, argument_members(arguments, symbol_count), members);
+}
+
 }  // namespace
 
 LoopCode generate_loop(const LoopKernel& loop, std::span<const Argument> arguments,
-                       std::span<const int64_t> optimal) {
+                       std::span<const int64_t> optimal, const Dialect& dialect) {
   const Shape& extents = loop.extents;
-  const FormulaWriter writer(loop.body, arguments, extents);
+  const FormulaWriter writer(loop.body, arguments, extents, dialect);
   const bool folds = std::ranges::any_of(
       loop.body.terms, [](const Term& term) { return term.kind == Kind::Reduce || term.kind == Kind::Scan; });
   const int width = writer.widest_run(8);
-  const Tiling tiling = folds ? tile_rows(extents, width, optimal) : Tiling{width};
+  const Tiling tiling = folds ? tile_rows(extents, width, optimal, dialect.most_threads)
+                              : Tiling{.width = width, .block_threads = std::min(128, dialect.most_threads)};
 
   const Size rows = element_count(std::span(extents).first(extents.size() - 1));
   const Size lanes = folds ? tiling.row_threads : floor_div(extents.back(), width);
   std::vector<Size> sizes = writer.sizes();
   sizes.push_back(rows * lanes);
-  std::string code = declare_arguments(arguments, optimal.size(), sizes);
+  const auto head = dialect.language == Dialect::Language::Cuda ? cuda_head : opencl_head;
+  std::string code = head(arguments, optimal.size(), sizes, tiling);
   code += fmt::format(
-      "#include \"rows.cuh\"\n"
-      "constexpr int width = {0}, chunks = {1}, row_threads = {2};\n"
-      "extern \"C\" __global__ void __launch_bounds__({3}) KERNEL_NAME(const Arguments a) {{\n"
-      "const index_t length = {4}, lanes = {5}, thread = index_t(blockIdx.x) * {3} + threadIdx.x;\n"
-      "const index_t lane = modulo(thread, lanes);\n"
+      "const index_t length = {}, lanes = {}, lane = ON_INDICES(modulo)(thread, lanes);\n"
       "// Spare threads repeat the last row, so that every thread reaches every barrier.\n"
-      "index_t row = op_min<index_t>(quotient(thread, lanes), {6} - 1);\n",
-      width, tiling.chunks, tiling.row_threads, tiling.block_threads, index_code(extents.back()),
-      index_code(lanes), index_code(rows));
+      "index_t row = ON_INDICES(op_min)(ON_INDICES(quotient)(thread, lanes), {} - 1);\n",
+      index_code(extents.back()), index_code(lanes), index_code(rows));
   for (size_t axis = extents.size() - 1; axis-- > 1;) {
-    code +=
-        fmt::format("const index_t i{0} = modulo<index_t>(row, {1});\nrow = quotient<index_t>(row, {1});\n",
-                    axis, index_code(extents[axis]));
+    code += fmt::format(
+        "const index_t i{0} = ON_INDICES(modulo)(row, {1});\nrow = ON_INDICES(quotient)(row, {1});\n", axis,
+        index_code(extents[axis]));
   }
   if (extents.size() > 1) code += "const index_t i0 = row;\n";
   code += BodyWriter(loop.body, writer, arguments, tiling.streams).write() + "}\n";

@@ -3,11 +3,13 @@
 #include <span>
 #include <string>
 
+#include "backends/codegen/dialect.h"
 #include "target/kernel.h"
 
 namespace roost::codegen {
 
-/// The source of a kernel named KERNEL_NAME that takes one `Arguments`, and how to launch it.
+/// The source of a kernel named KERNEL_NAME, and how to launch it. In CUDA it takes one `Arguments`. In
+/// OpenCL it takes a buffer and a byte offset for each argument, then the symbols.
 struct LoopCode {
   std::string source;
   Size blocks;
@@ -18,6 +20,6 @@ struct LoopCode {
 
 /// `optimal` has a value for each symbol.
 LoopCode generate_loop(const LoopKernel& loop, std::span<const Argument> arguments,
-                       std::span<const int64_t> optimal);
+                       std::span<const int64_t> optimal, const Dialect& dialect = {});
 
 }  // namespace roost::codegen

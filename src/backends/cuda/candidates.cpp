@@ -45,18 +45,6 @@ std::vector<Candidate> make_candidates(const Kernel& kernel, const BuildContext&
   return {std::move(builder).finish()};
 }
 
-CandidateBuilder::CandidateBuilder(const Kernel& kernel, const BuildContext& context)
-    : context_(&context), arguments_(kernel.arguments) {
-  for (const Argument& argument : arguments_)
-    addresses_.push_back({argument.buffer, 0, moves_between_calls(argument.role)});
-}
-
-Address CandidateBuilder::address(const View& view) const {
-  Address address = addresses_[view.argument];
-  address.byte_offset = address.byte_offset + view.offset * element_bytes(dtype(view));
-  return address;
-}
-
 bool CandidateBuilder::has_aligned_rows(const View& view) const {
   const auto is_aligned = [&](const Size& size) {
     return codegen::is_multiple(size, buffer_alignment / element_bytes(dtype(view)));
@@ -65,28 +53,8 @@ bool CandidateBuilder::has_aligned_rows(const View& view) const {
          std::all_of(view.strides.begin(), view.strides.end() - 1, is_aligned);
 }
 
-View CandidateBuilder::add_scratch(DType dtype, const Shape& shape) {
-  constexpr int64_t alignment = 256;
-  const Size elements = element_count(shape);
-  arguments_.push_back({Address::workspace, dtype, BufferRole::Temporary, elements});
-  addresses_.push_back({Address::workspace, candidate_.workspace_bytes, false});
-  candidate_.workspace_bytes =
-      candidate_.workspace_bytes + ceil_div(elements * element_bytes(dtype), alignment) * alignment;
-  return {static_cast<int>(arguments_.size()) - 1, 0, shape, dense_strides(shape)};
-}
-
-View CandidateBuilder::add_dense_copy(const View& view) {
-  View copy = add_scratch(dtype(view), view.shape);
-  const Term load{.kind = Term::Kind::Load,
-                  .type = arithmetic_type(dtype(view)),
-                  .index = codegen::view_offset(view),
-                  .argument = view.argument};
-  add_loop({view.shape, {{load}, {{copy.argument, codegen::view_offset(copy), 0}}}});
-  return copy;
-}
-
 void CandidateBuilder::add_loop(const LoopKernel& loop) {
-  const codegen::LoopCode code = codegen::generate_loop(loop, arguments_, context_->optimal());
+  const codegen::LoopCode code = codegen::generate_loop(loop, arguments(), context_->optimal());
   if (code.blocks != 0) add_kernel(code.folds ? "rows" : "pointwise", code.source, code.blocks, code.threads);
 }
 
@@ -94,7 +62,12 @@ void CandidateBuilder::add_kernel(const std::string& name, const std::string& so
                                   int threads, int shared_bytes, std::vector<MatrixMap> maps) {
   candidate_.operations.emplace_back(KernelCall{
       Function::get("roost_" + name, source, shared_bytes, context_->architecture, context_->device), blocks,
-      threads, addresses_, std::move(maps)});
+      threads, addresses(), std::move(maps)});
+}
+
+Candidate CandidateBuilder::finish() && {
+  candidate_.workspace_bytes = workspace_bytes();
+  return std::move(candidate_);
 }
 
 }  // namespace roost::cuda

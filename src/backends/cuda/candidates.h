@@ -46,34 +46,24 @@ std::vector<Config> shortlist(std::vector<Config> configs, size_t breadth, const
   return chosen;
 }
 
-/// Collects a candidate's operations, and the scratch tensors that they pass to each other.
-class CandidateBuilder {
+/// Collects a candidate's operations.
+class CandidateBuilder final : public codegen::Staging {
  public:
-  CandidateBuilder(const Kernel& kernel, const BuildContext& context);
+  CandidateBuilder(const Kernel& kernel, const BuildContext& context) : Staging(kernel), context_(&context) {}
 
   const BuildContext& context() const { return *context_; }
-  /// The kernel's, then the scratch tensors.
-  const std::vector<Argument>& arguments() const { return arguments_; }
-  DType dtype(const View& view) const { return arguments_[view.argument].dtype; }
-  Address address(const View& view) const;
   /// Whether the view's rows are contiguous and each starts on a 16-byte boundary.
   bool has_aligned_rows(const View& view) const;
 
-  /// A dense tensor in the workspace.
-  View add_scratch(DType dtype, const Shape& shape);
-  /// Adds a kernel that makes a dense copy of the view in the workspace.
-  View add_dense_copy(const View& view);
-  void add_loop(const LoopKernel& loop);
+  void add_loop(const LoopKernel& loop) override;
   /// `source` defines KERNEL_NAME, which takes the maps and `arguments()`.
   void add_kernel(const std::string& name, const std::string& source, const Size& blocks, int threads,
                   int shared_bytes = 0, std::vector<MatrixMap> maps = {});
   void add_library_call(LibraryCall call) { candidate_.operations.emplace_back(std::move(call)); }
-  Candidate finish() && { return std::move(candidate_); }
+  Candidate finish() &&;
 
  private:
   const BuildContext* context_;
-  std::vector<Argument> arguments_;
-  std::vector<Address> addresses_;
   Candidate candidate_;
 };
 

@@ -5,17 +5,11 @@
 #include <compare>
 #include <cstdint>
 
-#include "roost/dtype.h"
+#include "backends/codegen/library_product.h"
 
 namespace roost::cuda {
 
-/// How a batch of matrices lies in memory, in elements. Either its rows or its columns are contiguous.
-struct MatrixLayout {
-  bool column_major = false;
-  int64_t leading_stride = 0;
-  int64_t batch_stride = 0;
-  auto operator<=>(const MatrixLayout&) const = default;
-};
+using codegen::MatrixLayout;
 
 /// result [batch, M, N], dense, = a [batch, M, K] * b [batch, K, N]
 struct MatmulProblem {

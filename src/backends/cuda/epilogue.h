@@ -7,10 +7,6 @@
 
 namespace roost::cuda {
 
-/// The product's epilogue with its bias spelled out. `sum` stands for the product without the bias.
-Formula epilogue_with_bias(const ProductKernel& product, const std::vector<Argument>& arguments,
-                           const Term& sum);
-
 /// Defines `Arguments` and `Epilogue`, which turns `width` neighbouring sums of a rank-2 product
 /// into results: first `fetch(a, place)`, as early as suits, then `apply(a, place, sums, results)`.
 std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& arguments,

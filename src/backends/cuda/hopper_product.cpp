@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "backends/codegen/index_code.h"
-
+#include "backends/codegen/library_product.h"
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/hopper_tiling.h"
 
@@ -99,7 +99,7 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
     return estimate_time(tiling, sized);
   };
   const Formula epilogue =
-      epilogue_with_bias(product, builder.arguments(), {.kind = Term::Kind::Accumulator});
+      codegen::epilogue_with_bias(product, builder.arguments(), {.kind = Term::Kind::Accumulator});
   const std::string common =
       epilogue_code(epilogue, builder.arguments(), product.extents, context.optimal().size()) +
       fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n", codegen::index_code(rows));

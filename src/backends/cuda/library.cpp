@@ -5,8 +5,6 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "core/fail.h"
-
 namespace roost::cuda {
 namespace {
 
@@ -25,17 +23,6 @@ std::filesystem::path toolkit_folder() {
 }  // namespace
 
 Library::Library(const std::string& file, const std::string& remedy)
-    : file_(file), handle_(dlopen(file.c_str(), RTLD_NOW | RTLD_NOLOAD)) {
-  for (const auto& folder : {wheel_folder(), std::filesystem::path(), toolkit_folder()}) {
-    if (handle_ == nullptr) handle_ = dlopen((folder / file).c_str(), RTLD_NOW | RTLD_LOCAL);
-  }
-  if (handle_ == nullptr) fail<DeviceError>("{} could not be loaded: {}", file, remedy);
-}
-
-void* Library::find(const char* function) const {
-  void* address = dlsym(handle_, function);
-  if (address == nullptr) fail<DeviceError>("{} has no {}: Roost needs CUDA 13 or later", file_, function);
-  return address;
-}
+    : SharedLibrary(file, remedy, {wheel_folder(), "", toolkit_folder()}) {}
 
 }  // namespace roost::cuda

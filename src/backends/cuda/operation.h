@@ -5,23 +5,13 @@
 #include <variant>
 #include <vector>
 
+#include "backends/codegen/staging.h"
 #include "backends/cuda/function.h"
 #include "target/backend.h"
 
 namespace roost::cuda {
 
-/// A place in one of the plan's buffers, or in the workspace.
-struct Address {
-  static constexpr int workspace = -1;
-  int buffer = workspace;
-  Size byte_offset = 0;
-  bool moves_between_calls = false;
-
-  void* in(const Frame& frame) const {
-    return static_cast<char*>(buffer == workspace ? frame.workspace : frame.buffers[buffer]) +
-           byte_offset.evaluate(frame.symbols);
-  }
-};
+using codegen::Address;
 
 /// A matrix with contiguous rows, which the tensor copy engine reads in boxes of 128-byte rows.
 struct MatrixMap {

@@ -5,6 +5,8 @@
 #include <hwy/targets.h>
 
 #include <cmath>
+#include <cstdlib>
+#include <set>
 
 #include "support/reference.h"
 
@@ -16,7 +18,10 @@ namespace {
 
 std::vector<Target> targets() {
   std::vector<Target> all;
+  const std::vector<Device> opencl = opencl_devices();
   for (const Device& device : devices()) {
+    // PoCL's devices are all alike, and the last is the one that a mistake is least likely to reach.
+    if (device.kind() == "opencl" && device != opencl.back()) continue;
     if (!device.is_host()) {
       all.push_back({device, 0, device.kind() + std::to_string(device.index())});
       continue;
@@ -26,6 +31,26 @@ std::vector<Target> targets() {
     }
   }
   return all;
+}
+
+/// PoCL takes a good part of a second to compile a kernel, and the whole suite has thousands.
+bool is_quick_on_opencl(const std::string& test) {
+  static const std::set<std::string> quick = {"AttentionRowsThatSeeNothing",
+                                              "BatchedAndStridedProducts",
+                                              "UnaryFloatOperations",
+                                              "BoolOperationsAndWhere",
+                                              "DynamicMovement",
+                                              "DynamicTransformerLayer",
+                                              "Gathers",
+                                              "IndexOutOfRangeIsAnErrorThatLeavesTheEngineUsable",
+                                              "IntegerProducts",
+                                              "NanWinsWhereverItStands",
+                                              "SixteenBitFloatsRoundToNearestEven",
+                                              "SizesThatAreSometimesZero",
+                                              "VeryLongRowsKeepTheirAccuracy",
+                                              "WideTypesAreComputedAsSuch",
+                                              "ZeroSizes"};
+  return quick.contains(test.substr(0, test.find('/')));
 }
 
 double root_mean_square(const std::vector<Scalar>& elements) {
@@ -67,6 +92,15 @@ void compare(const std::string& name, const Tensor& found, const Tensor& expecte
 
 }  // namespace
 
+std::vector<Device> opencl_devices() {
+  setenv("POCL_DEVICES", "pthread pthread pthread pthread pthread", 0);
+  // Otherwise PoCL compiles each kernel twice: once for its binary and once for its first launch.
+  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
+  std::vector<Device> found = devices();
+  std::erase_if(found, [](const Device& device) { return device.kind() != "opencl"; });
+  return found;
+}
+
 const std::vector<DType> every_dtype = {DType::Bool,    DType::UInt8,    DType::Int8,    DType::UInt16,
                                         DType::Int16,   DType::UInt32,   DType::Int32,   DType::Int64,
                                         DType::Float16, DType::BFloat16, DType::Float32, DType::Float64};
@@ -85,6 +119,9 @@ double epsilon(DType dtype) {
 Tolerance for_sums(DType dtype) { return {epsilon(dtype) + 64 * epsilon(arithmetic_type(dtype))}; }
 
 void Conformance::SetUp() {
+  if (GetParam().device.kind() == "opencl" && std::getenv("ROOST_WHOLE_OPENCL_SUITE") == nullptr &&
+      !is_quick_on_opencl(::testing::UnitTest::GetInstance()->current_test_info()->name()))
+    GTEST_SKIP() << "`make test-opencl` runs this";
   options.device = GetParam().device;
   hwy::SetSupportedTargetsForTest(GetParam().instruction_set);
 }

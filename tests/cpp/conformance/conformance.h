@@ -19,6 +19,9 @@ struct Target {
 };
 void PrintTo(const Target& target, std::ostream* out);
 
+/// With five of PoCL's among them, if it is installed.
+std::vector<Device> opencl_devices();
+
 /// Random values are uniform over it.
 struct Interval {
   double low = -1;

@@ -4,15 +4,8 @@
 #include "scalar.cuh"
 
 #define FOLD(op) [](auto x, auto y) { return op(x, y); }
-
-// The runs that this thread works on, counted from column `first`.
-#define COLUMNS(first)                                      \
-  index_t column[chunks];                                   \
-  bool active[chunks];                                      \
-  EACH (c, chunks) {                                        \
-    column[c] = (first) + (c * row_threads + lane) * width; \
-    active[c] = column[c] < length;                         \
-  }
+#define REDUCE_ROW(type, op, value) value = reduce_row<row_threads>(value, FOLD(op))
+#define SCAN_ROW(type, op, run, carry, identity) scan_row<row_threads>(run, carry, identity, FOLD(op))
 
 constexpr uint32 whole_warp = 0xffffffffu;
 

@@ -34,6 +34,9 @@ struct bfloat16 {
   DEVICE explicit bfloat16(float value) { asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
 };
 
+DEVICE float float32_from_bits(uint32 bits) { return __uint_as_float(bits); }
+DEVICE double float64_from_bits(int64 bits) { return __longlong_as_double(bits); }
+
 template <class T>
 DEVICE int64 widen(T x) {
   return x;
@@ -55,11 +58,6 @@ constexpr bool is_same<A, A> = true;
 template <class T>
 constexpr bool is_half = is_same<T, float16> || is_same<T, bfloat16>;
 
-template <class T>
-T pointee(T*);
-template <class Pointer>
-using Pointee = decltype(pointee(Pointer()));
-
 // Two 16-bit floats in one register, for the price of one conversion.
 template <class T>
 DEVICE uint32 narrow_pair(float low, float high) {
@@ -77,6 +75,8 @@ template <class T, int width>
 struct alignas(sizeof(T) * width < 16 ? sizeof(T) * width : 16) Pack {
   T at[width];
 };
+
+#define RUN_OF(type) Pack<type, width>
 
 template <int width, class T>
 DEVICE Pack<T, width>* as_pack(T* address) {
@@ -112,11 +112,6 @@ DEVICE void store_word(void* address, const T& value) {
   Word<T> word;
   memcpy(&word, &value, sizeof value);
   *static_cast<Word<T>*>(address) = word;
-}
-
-template <class T, class Wide>
-DEVICE void store(T* address, Wide value) {
-  *address = T(value);
 }
 
 template <class T, class Wide, int width>
