@@ -145,8 +145,6 @@ class ProductStep : public Step {
         }
         if (is_packed_)
           product.upcoming = static_cast<const T*>(b_.address(buffers, upcoming(block, k, column)));
-        if (k + block_depth_ >= depth_)
-          product.destination = destination(buffers, matrix, block.first_row, column);
         routine_.multiply(product);
       }
     }
@@ -160,14 +158,6 @@ class ProductStep : public Step {
     if (next < block.first_column + block.columns) return packed_offset(k, next);
     if (k + block_depth_ < depth_) return packed_offset(k + block_depth_, block.first_column);
     return packed_offset(0, next < columns_ ? next : 0);
-  }
-
-  /// Where the epilogue will write, with the pitch in bytes.
-  Rows<const std::byte> destination(void* const* buffers, int64_t matrix, int64_t row, int64_t column) const {
-    const Instruction& store = epilogue_.program.instructions.back();
-    const int64_t offset = (matrix * rows_ + row) * columns_ + column;
-    return {static_cast<const std::byte*>(buffers[store.buffer]) + offset * store.element_bytes,
-            columns_ * store.element_bytes};
   }
 
   /// `depth` rows of `b` from (k, column) on, one panel wide.

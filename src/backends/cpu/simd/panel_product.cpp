@@ -26,12 +26,9 @@ void multiply_block(const PanelProduct<T>& product, int64_t first, uintptr_t upc
   const hn::ScalableTag<T> tag;
   hn::Vec<decltype(tag)> sums[Height][block_vectors];
   const T* a[Height];
-  const Rows<const std::byte> destination = product.destination;
 #pragma GCC unroll 8
   for (int row = 0; row < Height; ++row) {
     a[row] = product.a.data + (first + row) * product.a.pitch;
-    if (destination.data != nullptr)
-      __builtin_prefetch(destination.data + (first + row) * destination.pitch, 1, 2);
 #pragma GCC unroll 4
     for (auto& sum : sums[row]) sum = hn::Zero(tag);
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <string>
 
@@ -79,8 +78,6 @@ struct PanelProduct {
   Rows<const T> start = {};
   /// A dense block as large as `b` to bring into the cache meanwhile. Any address is harmless.
   const T* upcoming = nullptr;
-  /// Likewise a line for each row, where the results will go in the end.
-  Rows<const std::byte> destination = {};
 };
 
 template <class T>
