@@ -141,6 +141,19 @@ TEST_F(OpenClDevices, CallsAreQueuedOnTheOneStream) {
   EXPECT_THROW(engine.run({{"x", x}}, {}, Stream{&other}), InputError);
 }
 
+TEST_F(OpenClDevices, LargeProductsFindEachMatrixOfABatch) {
+  // Large enough for CLBlast's tiled kernel, and a multiple of its tiles, so that it pads nothing.
+  constexpr int64_t large = 1024;
+  const Tensor x = numbers(1, {3, large, large});
+  const auto product_on = [&](const Device& device) {
+    GraphBuilder b;
+    const Value matrices = b.input("x", f32, {3, large, large});
+    b.output("y", b.matmul(b.swap_axes(b.slice(matrices, 0, 1, 2), 1, 2), b.slice(matrices, 0, 0, 2)));
+    return result(compile(std::move(b).finish(), {}, {.device = device}), x);
+  };
+  EXPECT_TRUE(product_on("opencl:4") == product_on("cpu"));
+}
+
 TEST_F(OpenClDevices, AnAbsentOneIsNamed) {
   EXPECT_THAT([] { engine_on("opencl:99"); },
               ThrowsMessage<DeviceError>(HasSubstr("opencl:99 is not available")));
