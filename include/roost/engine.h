@@ -57,4 +57,8 @@ class Engine {
 /// The engine keeps no reference to them.
 Engine compile(const Graph& graph, const TensorMap& weights, const CompileOptions& options = {});
 
+/// What `compile` would make of the graph. It needs no weights and builds nothing, so `arena_bytes` leaves
+/// out the kernels' scratch memory, and `kernel_count` any kernel that a back end would add.
+Report dry_run(const Graph& graph, const CompileOptions& options = {});
+
 }  // namespace roost

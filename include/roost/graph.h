@@ -62,7 +62,8 @@ struct Requirement {
   std::string description;
 };
 
-/// An immutable dataflow graph, made by GraphBuilder. Every node is an input or leads to an output.
+/// An immutable dataflow graph, made by GraphBuilder. Every node is an input, or leads to an output or to a
+/// Call that is not pure.
 struct Graph {
   std::vector<std::unique_ptr<Node>> nodes;
   std::vector<Value> inputs;

@@ -69,6 +69,8 @@ class GraphBuilder {
   /// `mask` may be null, and is broadcast to [B, H, Q, K].
   Value attention(Value q, Value k, Value v, Value mask, op::Attention attributes);
   Value transfer(Value x, const Device& device);
+  /// A custom operator: one value for each of `op.results`.
+  std::vector<Value> call(op::Call op, std::vector<Value> operands);
 
   /// The shape that `a` and `b` broadcast to. Two different symbolic sizes are required to be equal.
   Shape broadcast_shape(const Shape& a, const Shape& b);
@@ -84,6 +86,7 @@ class GraphBuilder {
   std::unordered_multimap<size_t, Value> nodes_by_hash_;
   std::string source_;
   Device device_ = Device::target();
+  int turns_ = 0;
 };
 
 /// `axis` counted from the front. Throws FormatError if it is out of range.

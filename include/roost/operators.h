@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -186,12 +187,73 @@ struct Transfer {
   bool operator==(const Transfer&) const = default;
 };
 
+/// One of a Call node's operands, where it stands among the arguments.
+struct CallOperand {
+  int position = 0;
+  /// Empty for a tensor as it is. "number" for its one element. Else the name of a dtype that Roost lacks,
+  /// whose bytes lie along the last axis.
+  std::string read_as = {};
+  bool operator==(const CallOperand&) const = default;
+};
+
+/// Every integer is a Size. Dtypes and other enumerations are their names.
+struct CallArgument {
+  std::variant<std::monostate, bool, Size, double, std::string, CallOperand, std::vector<CallArgument>> held;
+  bool operator==(const CallArgument& other) const;
+};
+
+struct CallResult {
+  DType dtype;
+  Shape shape;
+  /// As in CallOperand.
+  std::string read_as = {};
+  bool operator==(const CallResult&) const = default;
+};
+
+/// An operand whose elements must lie in [0, extent), or in [-extent, extent) if they may count from the end.
+struct CallIndex {
+  int operand = 0;
+  Size extent;
+  bool from_end = false;
+  /// Each element picks one row of the first result, as an embedding's ids do.
+  bool picks_rows = false;
+  bool operator==(const CallIndex&) const = default;
+};
+
+/// An operator that no pass looks into. A kernel given to `register_kernel` runs it, or else `framework`.
+/// The node itself is an empty tensor: Result nodes stand for what it computes.
+struct Call {
+  /// Such as "mylib.swish" or "aten.embedding.default".
+  std::string name;
+  std::vector<CallResult> results;
+  std::map<std::string, CallArgument, std::less<>> arguments = {};
+  /// False if it is random or has effects. Such calls are never merged or dropped, and run in order.
+  bool pure = true;
+  /// Tells calls that are not pure apart, from 1 on. GraphBuilder::call sets it.
+  int turn = 0;
+
+  /// Who else can run it, such as "pytorch", and why Roost does not.
+  std::string framework = {};
+  std::string reason = {};
+  /// The user asked for the framework, so no kernel takes its place.
+  bool requested = false;
+  /// Roost checks these where the framework would answer a stray index by killing the device's context.
+  std::vector<CallIndex> indices = {};
+  bool operator==(const Call&) const = default;
+};
+
+/// One result of its operand, which is a Call.
+struct Result {
+  int index;
+  bool operator==(const Result&) const = default;
+};
+
 }  // namespace op
 
 using Operator =
     std::variant<op::Input, op::Weight, op::Constant, op::Literal, op::Iota, op::Map, op::Reshape,
                  op::Transpose, op::Broadcast, op::Slice, op::Concat, op::Gather, op::Reduce, op::Scan,
-                 op::MatMul, op::Attention, op::Norm, op::Softmax, op::Transfer>;
+                 op::MatMul, op::Attention, op::Norm, op::Softmax, op::Transfer, op::Call, op::Result>;
 
 std::string to_string(MapOp op);
 std::string to_string(ReduceOp op);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "roost/device.h"
 
@@ -26,6 +27,15 @@ struct CompileOptions {
   /// Whether compiled kernels are kept on disk, and where. Empty means `roost` in the user's cache folder.
   bool cache = true;
   std::string cache_folder = {};
+
+  /// Operators to run outside the device's back end, as Node::source names them.
+  std::vector<std::string> fallback_ops = {};
+  /// Where the operators run that the device does not take. The default is the CPU.
+  std::optional<Device> fallback_device = std::nullopt;
+  /// Makes any fallback an UnsupportedError, which lists every such operator and why.
+  bool require_full_compilation = false;
+  /// A ceiling in bytes on kernels' scratch memory, not an allocation.
+  std::optional<int64_t> workspace_size = std::nullopt;
 };
 
 }  // namespace roost

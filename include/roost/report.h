@@ -11,6 +11,7 @@ namespace roost {
 /// What the compiler made of a model. Sizes that vary are taken at the optimal shape.
 struct Report {
   struct Segment {
+    /// A kind of device, a framework such as "pytorch", or "custom" for registered kernels.
     std::string backend;
     Device device;
     /// The model's operators that run here, each once.
@@ -23,12 +24,23 @@ struct Report {
     Device to;
     int64_t bytes = 0;
   };
+  /// An operator that runs outside the target's back end.
+  struct Fallback {
+    std::string op;
+    std::string backend;
+    Device device;
+    std::string reason;
+    /// Whether `fallback_ops` asked for it.
+    bool requested = false;
+    bool operator==(const Fallback&) const = default;
+  };
 
   std::vector<Segment> segments;
   std::vector<Copy> copies;
   int64_t kernel_count = 0;
   int64_t weight_bytes = 0;
   int64_t arena_bytes = 0;
+  std::vector<Fallback> fallbacks;
 };
 
 /// A table.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "roost/custom.h"
 #include "roost/engine.h"
 #include "roost/error.h"
 #include "roost/graph_builder.h"

@@ -21,6 +21,9 @@ class Options:
     threads: int
     cache: bool
     cache_folder: str | None
+    fallback_device: str | None = None
+    require_full_compilation: bool = False
+    workspace_size: int | None = None
 
 
 def compile(

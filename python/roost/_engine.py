@@ -6,7 +6,7 @@ from typing import Any
 
 from roost import _core
 from roost._device import Device
-from roost._report import Copy, Report, Segment
+from roost._report import Report, report_from
 from roost.errors import InputError
 
 
@@ -52,15 +52,7 @@ class Engine(_core.Engine):
 
     @property
     def report(self) -> Report:
-        segments, copies, kernel_count, weight_bytes, arena_bytes, table = self._report()
-        return Report(
-            [Segment(backend, Device(device), ops, reason) for backend, device, ops, reason in segments],
-            [Copy(Device(source), Device(destination), size) for source, destination, size in copies],
-            kernel_count,
-            weight_bytes,
-            arena_bytes,
-            table,
-        )
+        return report_from(self._report())
 
     def __repr__(self) -> str:
         return f"<roost.Engine on {self.device}: ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})>"

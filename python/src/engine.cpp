@@ -30,7 +30,10 @@ CompileOptions options_of(nb::handle options) {
   CompileOptions result{.arch = text("arch"),
                         .threads = nb::cast<int>(options.attr("threads")),
                         .cache = nb::cast<bool>(options.attr("cache")),
-                        .cache_folder = text("cache_folder").value_or("")};
+                        .cache_folder = text("cache_folder").value_or(""),
+                        .require_full_compilation = nb::cast<bool>(options.attr("require_full_compilation")),
+                        .workspace_size = nb::cast<std::optional<int64_t>>(options.attr("workspace_size"))};
+  if (const auto device = text("fallback_device")) result.fallback_device = Device(*device);
   if (const auto device = text("device")) result.device = Device(*device);
   if (const auto precision = text("precision")) result.precision = parse_precision(*precision);
   return result;
@@ -107,8 +110,7 @@ nb::list describe(const CallableEngine& callable) {
   return rows;
 }
 
-nb::tuple describe_report(const CallableEngine& callable) {
-  const Report& report = callable.engine().report();
+nb::tuple describe_report(const Report& report) {
   nb::list segments;
   for (const Report::Segment& segment : report.segments) {
     nb::list ops;
@@ -118,8 +120,11 @@ nb::tuple describe_report(const CallableEngine& callable) {
   nb::list copies;
   for (const Report::Copy& copy : report.copies)
     copies.append(nb::make_tuple(to_string(copy.from), to_string(copy.to), copy.bytes));
-  return nb::make_tuple(segments, copies, report.kernel_count, report.weight_bytes, report.arena_bytes,
-                        to_string(report));
+  nb::list fallbacks;
+  for (const auto& [op, backend, device, reason, requested] : report.fallbacks)
+    fallbacks.append(nb::make_tuple(op, backend, to_string(device), reason, requested));
+  return nb::make_tuple(segments, copies, fallbacks, report.kernel_count, report.weight_bytes,
+                        report.arena_bytes, to_string(report));
 }
 
 }  // namespace
@@ -141,7 +146,10 @@ void bind_engine(nb::module_& module) {
       .def("_inputs", describe<&Engine::inputs>)
       .def("_outputs", describe<&Engine::outputs>)
       .def("_weights", describe<&Engine::weights>)
-      .def("_report", describe_report);
+      .def("_report", [](const CallableEngine& self) { return describe_report(self.engine().report()); });
+  module.def("dry_run", [](const Graph& graph, nb::handle options) {
+    return describe_report(dry_run(graph, options_of(options)));
+  });
 }
 
 }  // namespace roost::python

@@ -4,10 +4,12 @@
 #include "core/fail.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "engine/policy.h"
 #include "engine/report.h"
 #include "engine/warm_up.h"
 #include "ir/verify.h"
 #include "passes/fuse.h"
+#include "passes/guard_indices.h"
 #include "passes/join_products.h"
 #include "passes/lower.h"
 #include "passes/place.h"
@@ -16,23 +18,10 @@
 #include "passes/recognize.h"
 #include "passes/simplify.h"
 #include "passes/split_weights.h"
+#include "passes/verify_plan.h"
 
 namespace roost {
 namespace {
-
-Target choose_target(const CompileOptions& options) {
-  if (options.threads < 0) fail<InputError>("threads must be 0 or more, found {}", options.threads);
-  Device device = options.device.value_or(options.arch ? Device("cuda") : Device());
-  if (options.arch && device.kind() != "cuda") {
-    fail<DeviceError>("arch=\"{}\" names a CUDA architecture, but the device is {}", *options.arch,
-                      to_string(device));
-  }
-  Backend& backend = backend_for(device);
-  if (device.index() == Device::unspecified) device = Device(device.kind(), backend.default_index());
-  CompileOptions for_host = options;
-  for_host.arch.reset();
-  return {backend.describe(device, options), backend_for(Device()).describe(Device(), for_host)};
-}
 
 void check_weights(const Graph& graph, const TensorMap& weights) {
   std::vector<std::string> missing;
@@ -51,19 +40,32 @@ void check_weights(const Graph& graph, const TensorMap& weights) {
   if (!missing.empty()) fail<WeightError>("these weights have no data: {}", join(missing, ", "));
 }
 
-Graph optimize(const Graph& portable, const Target& target, Precision precision) {
-  Graph graph = simplify(recognize_patterns(simplify(portable)));
-  graph = simplify(apply_precision(join_products(graph), precision));
-  graph = simplify(lower(place(graph, target.device.device), target));
+struct PlacedGraph {
+  Graph graph;
+  std::vector<Report::Fallback> fallbacks;
+};
+
+PlacedGraph optimize(const Graph& portable, const Target& target, const CompileOptions& options,
+                     bool is_dry_run) {
+  verify(portable);
+  check_fallback_ops(portable, options);
+  Graph graph =
+      guard_indices(portable, [&](const Node& call) { return !assign_call(call, target).device.is_host(); });
+  graph = simplify(recognize_patterns(simplify(graph)));
+  graph = simplify(apply_precision(join_products(graph), options.precision));
+  Partition parts = partition(graph, target, options.fallback_ops);
+  check_fallbacks(parts.fallbacks, options, is_dry_run);
+  graph = simplify(lower(place(graph, parts), target));
   verify(graph);
   verify_placement(graph);
-  return graph;
+  return {std::move(graph), std::move(parts.fallbacks)};
 }
 
-Program build_program(const Graph& graph, const Target& target, const CompileOptions& options) {
+Plan make_plan(const Graph& graph, const Target& target) {
   Plan plan = fuse(graph);
+  verify_placement(plan, target);
   plan.arena = plan_memory(plan);
-  return {std::move(plan), target, options};
+  return plan;
 }
 
 std::vector<RecipeGroup> group_recipes(const WeightProgram& recipes) {
@@ -77,12 +79,14 @@ std::vector<RecipeGroup> group_recipes(const WeightProgram& recipes) {
   return groups;
 }
 
-void build_recipe_program(RecipeGroup& group, const Target& target, const CompileOptions& options) {
+void build_recipe_program(RecipeGroup& group, const Target& target, CompileOptions options) {
   const Graph& graph = group.recipes.front()->graph;
   const Value result = graph.outputs[0].value;
   if (result->is<op::Input>()) return;
-  group.program = std::make_unique<Program>(
-      build_program(graph, {target.describe(result->type.device), target.host}, options));
+  const Target local{target.describe(result->type.device), target.host};
+  // The ceiling is on what calls hold. This program's memory is gone before the first.
+  options.workspace_size.reset();
+  group.program = std::make_unique<Program>(make_plan(graph, local), local, options);
 }
 
 std::vector<TensorInfo> list_weights(const Graph& placed) {
@@ -101,22 +105,21 @@ std::vector<TensorInfo> list_weights(const Graph& placed) {
 }  // namespace
 
 Engine compile(const Graph& graph, const TensorMap& weights, const CompileOptions& options) {
-  const Target target = choose_target(options);
-  verify(graph);
+  const Target target = choose_target(options, false);
   if (target.device.present) check_weights(graph, weights);
-  const Graph optimized = optimize(graph, target, options.precision);
-  const SplitGraph split = split_weights(optimized);
+  const PlacedGraph placed = optimize(graph, target, options, false);
+  const SplitGraph split = split_weights(placed.graph);
 
   std::shared_ptr<Engine::State> state;
   std::vector<RecipeGroup> groups = group_recipes(split.weights);
   run_in_parallel(groups.size() + 1, [&](size_t task) {
     if (task > 0) return build_recipe_program(groups[task - 1], target, options);
-    state = std::make_shared<Engine::State>(build_program(split.call, target, options));
+    state = std::make_shared<Engine::State>(Program(make_plan(split.call, target), target, options));
   });
 
   const Plan& plan = state->program.plan;
   state->outputs.assign(plan.outputs.begin(), plan.outputs.end() - std::ssize(plan.updated_inputs));
-  state->weights = list_weights(optimized);
+  state->weights = list_weights(placed.graph);
   state->architecture = target.device.architecture;
   if (target.device.present) {
     const WeightStore& store = state->store.emplace(state->program);
@@ -124,8 +127,14 @@ Engine compile(const Graph& graph, const TensorMap& weights, const CompileOption
     state->dispatcher.emplace(state->program, store.addresses());
     warm_up(*state);
   }
-  state->report = make_report(state->program);
+  state->report = make_report(state->program, placed.fallbacks);
   return Engine(state);
+}
+
+Report dry_run(const Graph& graph, const CompileOptions& options) {
+  const Target target = choose_target(options, true);
+  const PlacedGraph placed = optimize(graph, target, options, true);
+  return make_report(Program(make_plan(split_weights(placed.graph).call, target), target), placed.fallbacks);
 }
 
 }  // namespace roost

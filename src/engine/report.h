@@ -5,6 +5,6 @@
 
 namespace roost {
 
-Report make_report(const Program& program);
+Report make_report(const Program& program, const std::vector<Report::Fallback>& fallbacks);
 
 }  // namespace roost

@@ -10,20 +10,20 @@ namespace roost {
 namespace {
 
 /// Noise for floats, since zeros run faster than real data and hide faults. Ones make valid ids and masks.
-Tensor made_up_input(const TensorInfo& info, std::span<const int64_t> symbols) {
+Tensor made_up(DType dtype, Extents shape) {
   constexpr int64_t period = 4099;
-  const Tensor tensor = Tensor::empty(info.dtype, evaluate(info.shape, symbols));
+  Tensor tensor = Tensor::empty(dtype, std::move(shape));
   auto* data = static_cast<char*>(tensor.data());
-  const int64_t width = element_bytes(info.dtype);
+  const int64_t width = element_bytes(dtype);
   std::minstd_rand generator;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same input every time
   std::uniform_real_distribution<double> noise(-1, 1);
   for (int64_t i = 0; i < std::min(period, tensor.element_count()); ++i) {
-    store_element(data + i * width, info.dtype, is_float(info.dtype) ? noise(generator) : 1.0);
+    store_element(data + i * width, dtype, is_float(dtype) ? noise(generator) : 1.0);
   }
   for (int64_t done = period * width; done < tensor.byte_count(); done *= 2) {
     std::memcpy(data + done, data, std::min(done, tensor.byte_count() - done));
   }
-  return copy_to(tensor, info.device);
+  return tensor;
 }
 
 }  // namespace
@@ -38,14 +38,17 @@ void warm_up(Engine::State& state) {
   const std::vector<int64_t> symbols = optimal_symbols(plan.symbols);
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
-  for (const TensorInfo& input : plan.inputs) inputs.push_back(made_up_input(input, symbols));
+  for (const TensorInfo& input : plan.inputs)
+    inputs.push_back(copy_to(made_up(input.dtype, evaluate(input.shape, symbols)), input.device));
   for (const TensorInfo& output : plan.outputs)
     outputs.push_back(allocate_tensor(output.dtype, evaluate(output.shape, symbols), output.device));
   // Made-up inputs may well be at fault, which concerns nobody.
   const std::shared_ptr<void> fault =
       backend_for(program.device).allocate_shared(program.device, sizeof(Fault));
-  const Call call{symbols, inputs, outputs, static_cast<Fault*>(fault.get()), {}, false};
-  ExecutionContext(program, state.store->addresses()).tune(call);
+  const Call call{symbols, inputs, outputs, static_cast<Fault*>(fault.get()), {}, false, true};
+  ExecutionContext(program, state.store->addresses()).tune(call, [&](const Buffer& buffer) {
+    return made_up(buffer.dtype, {buffer.elements.evaluate(symbols)});
+  });
   state.dispatcher->rehearse(call);
 }
 

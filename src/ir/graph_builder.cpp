@@ -8,6 +8,7 @@
 #include "core/overloaded.h"
 #include "core/text.h"
 #include "ir/infer.h"
+#include "ir/operator_table.h"
 #include "ir/print.h"
 
 namespace roost {
@@ -121,6 +122,14 @@ Value GraphBuilder::add(Operator op, std::vector<Value> inputs) {
   return node;
 }
 
+std::vector<Value> GraphBuilder::call(op::Call op, std::vector<Value> operands) {
+  if (!op.pure && op.turn == 0) op.turn = ++turns_;
+  std::vector<Value> results(op.results.size());
+  const Value node = add(std::move(op), std::move(operands));
+  for (int index = 0; index < std::ssize(results); ++index) results[index] = add(op::Result{index}, {node});
+  return results;
+}
+
 void GraphBuilder::output(std::string name, Value value, std::optional<std::string> updates) {
   graph_.outputs.push_back({std::move(name), value, std::move(updates)});
 }
@@ -130,6 +139,7 @@ Graph GraphBuilder::finish() && {
   for (const Value input : graph_.inputs) needed[input->id] = true;
   for (const Output& output : graph_.outputs) needed.at(output.value->id) = true;
   for (size_t id = graph_.nodes.size(); id-- > 0;) {
+    if (has_effects(*graph_.nodes[id])) needed[id] = true;
     if (!needed[id]) continue;
     for (const Value input : graph_.nodes[id]->inputs) needed[input->id] = true;
   }

@@ -200,7 +200,28 @@ class Inference {
 
   Type operator()(const op::Transfer& /*op*/) const { return only()->type; }
 
+  Type operator()(const op::Call& op) const {
+    expect(op.pure || op.turn > 0, "a turn for a call that is not pure");
+    for (const auto& entry : op.arguments) expect_operands(entry.second);
+    for (const op::CallIndex& index : op.indices) expect_operands({op::CallOperand{index.operand}});
+    return {DType::Bool, {0}, {}};
+  }
+
+  Type operator()(const op::Result& op) const {
+    const auto* call = only()->as<op::Call>();
+    expect(call != nullptr && op.index >= 0 && op.index < std::ssize(call->results), "a result of a call");
+    return {call->results[op.index].dtype, call->results[op.index].shape, {}};
+  }
+
  private:
+  void expect_operands(const op::CallArgument& argument) const {
+    if (const auto* operand = std::get_if<op::CallOperand>(&argument.held))
+      expect(operand->position >= 0 && operand->position < std::ssize(inputs_),
+             "an operand at each position");
+    if (const auto* list = std::get_if<std::vector<op::CallArgument>>(&argument.held)) {
+      for (const op::CallArgument& element : *list) expect_operands(element);
+    }
+  }
   void expect_count(int least, int most) const {
     expect(std::ssize(inputs_) >= least && std::ssize(inputs_) <= most, "another number of operands");
   }

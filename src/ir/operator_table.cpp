@@ -136,6 +136,15 @@ bool op::Constant::operator==(const Constant& other) const {
   return std::bit_cast<uint64_t>(*mine) == std::bit_cast<uint64_t>(*theirs);
 }
 
+bool has_effects(const Node& node) { return node.is<op::Call>() && !node.as<op::Call>()->pure; }
+
+bool op::CallArgument::operator==(const CallArgument& other) const {
+  const double* mine = std::get_if<double>(&held);
+  const double* theirs = std::get_if<double>(&other.held);
+  if (mine == nullptr || theirs == nullptr) return held == other.held;
+  return Constant{*mine, DType::Float64} == Constant{*theirs, DType::Float64};
+}
+
 bool op::Literal::operator==(const Literal& other) const {
   return tensor.dtype() == other.tensor.dtype() && tensor.shape() == other.tensor.shape() &&
          (tensor.data() == other.tensor.data() ||

@@ -30,6 +30,8 @@ Scalar identity(ReduceOp op, DType dtype);
 bool is_view(const Node& node);
 /// Whether the node is a Cast that loses nothing.
 bool is_widening(const Node& node);
+/// Whether the node is a Call that is not pure.
+bool has_effects(const Node& node);
 
 /// The value of every element of `x`, if it is a Constant under any views.
 std::optional<Scalar> uniform_value(Value x);

@@ -71,6 +71,8 @@ std::string to_string(const Operator& op) {
           [](const op::Transfer& transfer) {
             return fmt::format("transfer({})", to_string(transfer.device));
           },
+          [](const op::Call& call) { return fmt::format("call({})", call.name); },
+          [](const op::Result& result) { return fmt::format("result({})", result.index); },
       },
       op);
 }

@@ -13,6 +13,7 @@ bool attributes_are_static(const Operator& op) {
   return std::visit(
       Overloaded{
           [](const op::Input&) { return false; },
+          [](const op::Call&) { return false; },
           [](const op::Iota& iota) { return iota.start.is_constant() && is_static(iota.steps); },
           [](const op::Slice& slice) { return slice.start.is_constant(); },
           [](const op::Attention& attention) { return attention.causal_offset.value_or(0).is_constant(); },

@@ -31,7 +31,7 @@ class Uses {
 };
 
 /// By node id: whether the node's value is the same in every call, because it comes from weights and
-/// literals alone and no symbol plays a part in it.
+/// literals alone and no symbol or Call plays a part in it.
 std::vector<bool> find_invariant_nodes(const Graph& graph);
 
 /// By node id: whether the node is a few cheap steps from constants and positions, and reads no memory.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "ir/rewrite.h"
 #include "passes/fusion/grouping.h"
 #include "passes/fusion/kernel_builder.h"
 #include "passes/fusion/merge_axes.h"
+#include "passes/schedule.h"
 
 namespace roost {
 namespace {
@@ -12,7 +14,7 @@ namespace {
 class PlanBuilder {
  public:
   explicit PlanBuilder(const Graph& graph)
-      : graph_(graph), groups_(group_nodes(graph)), buffers_(graph.nodes.size(), -1) {}
+      : graph_(graph), uses_(graph), groups_(group_nodes(graph)), buffers_(graph.nodes.size(), -1) {}
 
   Plan run() && {
     plan_.symbols = graph_.symbols;
@@ -26,7 +28,11 @@ class PlanBuilder {
     plan_.buffers.push_back({BufferRole::Fault, Device(), DType::Int64, sizeof(Fault) / sizeof(int64_t)});
 
     for (const auto& node : graph_.nodes) {
-      if (!groups_[node->id].stored || node->is<op::Input>()) continue;
+      if (!groups_[node->id].stored || node->is<op::Input>() || node->is<op::Result>()) continue;
+      if (node->is<op::Call>()) {
+        add_call(node.get());
+        continue;
+      }
       const auto* weight = node->as<op::Weight>();
       if (buffers_[node->id] < 0) {
         buffers_[node->id] =
@@ -39,6 +45,7 @@ class PlanBuilder {
       }
     }
     for (const auto& [value, buffer] : copies) add_loop(value, nullptr, buffer, value->shape());
+    plan_.steps = schedule(std::move(tasks_));
     return std::move(plan_);
   }
 
@@ -73,7 +80,7 @@ class PlanBuilder {
     const Grouping& group = groups_[root->id];
     const int buffer = buffers_[root->id];
     if (root->is<op::Transfer>()) {
-      plan_.steps.emplace_back(TransferStep{buffers_[group.operand_bases[0]->id], buffer});
+      tasks_.push_back({TransferStep{buffers_[group.operand_bases[0]->id], buffer}, {buffer}});
     } else if (root->is<op::Attention>()) {
       add_attention(root);
     } else if (group.product != nullptr) {
@@ -99,7 +106,7 @@ class PlanBuilder {
     KernelBuilder builder(plan_, buffers_, root, static_cast<int>(extents.size()));
     const Coordinates position = index_variables(value->shape());
     builder.store(value, position, buffer, offset + flatten(position, layout));
-    finish_loop(value, extents, std::move(builder));
+    finish_loop(buffer, extents, std::move(builder));
   }
 
   /// The loop's last axis runs over the axes that are reduced or scanned.
@@ -124,13 +131,13 @@ class PlanBuilder {
       for (const int axis : rows.axes) position[axis] = 0;
     }
     builder.store(root, position, buffers_[root->id], flatten(position, root->shape()), per_row);
-    finish_loop(root, extents, std::move(builder));
+    finish_loop(buffers_[root->id], extents, std::move(builder));
   }
 
-  void finish_loop(Value value, const Shape& extents, KernelBuilder builder) {
+  void finish_loop(int buffer, const Shape& extents, KernelBuilder builder) {
     LoopKernel loop{extents, builder.take_formula()};
     merge_axes(loop);
-    add_kernel(value, std::move(builder).finish(std::move(loop)));
+    add_kernel(buffer, std::move(builder).finish(std::move(loop)));
   }
 
   std::vector<View> operand_views(KernelBuilder& builder, Value node) {
@@ -149,7 +156,7 @@ class PlanBuilder {
     ProductKernel kernel{*product->as<op::MatMul>(), product->shape(), views[0], views[1], std::nullopt,
                          builder.take_formula()};
     if (views.size() > 2) kernel.bias = views[2];
-    add_kernel(root, std::move(builder).finish(std::move(kernel)));
+    add_kernel(buffers_[root->id], std::move(builder).finish(std::move(kernel)));
   }
 
   void add_attention(Value node) {
@@ -158,19 +165,43 @@ class PlanBuilder {
     AttentionKernel kernel{*node->as<op::Attention>(),          views[0], views[1], views[2], std::nullopt,
                            builder.argument(buffers_[node->id])};
     if (views.size() > 3) kernel.mask = views[3];
-    add_kernel(node, std::move(builder).finish(std::move(kernel)));
+    add_kernel(buffers_[node->id], std::move(builder).finish(std::move(kernel)));
   }
 
-  void add_kernel(Value result, Kernel kernel) {
-    const Segment* last = plan_.steps.empty() ? nullptr : std::get_if<Segment>(&plan_.steps.back());
-    if (last == nullptr || last->device != result->type.device)
-      plan_.steps.emplace_back(Segment{result->type.device, {}});
-    std::get<Segment>(plan_.steps.back()).kernels.push_back(std::move(kernel));
+  void add_kernel(int buffer, Kernel kernel) {
+    Segment segment{plan_.buffers[buffer].device, {}};
+    segment.kernels.push_back(std::move(kernel));
+    tasks_.push_back({std::move(segment), {buffer}});
+  }
+
+  void add_call(Value node) {
+    const op::Call& call = *node->as<op::Call>();
+    BoundCall bound{call, node->source.empty() ? call.name : node->source, {}, {}};
+    for (size_t i = 0; i < node->inputs.size(); ++i)
+      bound.operands.push_back({buffers_[groups_[node->id].operand_bases[i]->id], node->inputs[i]->shape()});
+    for (const op::CallResult& result : call.results) bound.results.push_back({-1, result.shape});
+
+    std::vector<int> written;
+    for (const Value result : uses_.readers(node)) {
+      int& buffer = buffers_[result->id];
+      if (buffer < 0) buffer = add_buffer(BufferRole::Temporary, result);
+      written.push_back(bound.results[result->as<op::Result>()->index].buffer = buffer);
+    }
+    // A kernel writes every result, whether or not it is read.
+    for (size_t i = 0; i < call.results.size() && call.framework.empty(); ++i) {
+      if (bound.results[i].buffer >= 0) continue;
+      bound.results[i].buffer = static_cast<int>(plan_.buffers.size());
+      plan_.buffers.push_back({BufferRole::Temporary, node->type.device, call.results[i].dtype,
+                               element_count(call.results[i].shape)});
+    }
+    tasks_.push_back({CallSegment{node->type.device, {std::move(bound)}}, std::move(written)});
   }
 
   const Graph& graph_;
+  Uses uses_;
   std::vector<Grouping> groups_;
   std::vector<int> buffers_;
+  std::vector<Task> tasks_;
   Plan plan_;
 };
 

@@ -5,7 +5,8 @@
 
 namespace roost {
 
-/// Groups the nodes of a lowered graph with no Literal into kernels. The plan's arena is left empty.
+/// Groups the nodes of a lowered graph with no Literal into kernels, and those into segments.
+/// The plan's arena is left empty.
 Plan fuse(const Graph& graph);
 
 }  // namespace roost

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "roost/graph.h"
+#include "passes/partition.h"
 
 namespace roost {
 
-/// Puts every value of a portable graph on `target` or on the host, with a Transfer wherever data crosses.
-/// Weights and constants do not cross: each device that needs one gets its own.
-Graph place(const Graph& graph, const Device& target);
+/// Puts every value of a portable graph on its device, with a Transfer wherever data crosses. Weights,
+/// constants and sizes do not cross: each device that needs one gets its own. Outputs end where the model has
+/// them.
+Graph place(const Graph& graph, const Partition& partition);
 
 }  // namespace roost

@@ -5,25 +5,10 @@
 namespace roost {
 namespace {
 
-/// The buffers that each kernel or transfer touches, in order.
-std::vector<std::vector<int>> list_accesses(const Plan& plan) {
-  std::vector<std::vector<int>> accesses;
-  for (const Step& step : plan.steps) {
-    if (const auto* transfer = std::get_if<TransferStep>(&step)) {
-      accesses.push_back({transfer->from, transfer->to});
-      continue;
-    }
-    for (const Kernel& kernel : std::get<Segment>(step).kernels) {
-      accesses.emplace_back();
-      for (const Argument& argument : kernel.arguments) accesses.back().push_back(argument.buffer);
-    }
-  }
-  return accesses;
-}
-
 /// For each temporary, those on its device that are alive at the same time.
 std::vector<std::vector<int>> find_conflicts(const Plan& plan) {
-  const std::vector<std::vector<int>> accesses = list_accesses(plan);
+  std::vector<std::vector<int>> accesses;
+  for (const Step& step : plan.steps) std::ranges::move(list_accesses(step), std::back_inserter(accesses));
   std::vector<size_t> last_use(plan.buffers.size());
   for (size_t time = 0; time < accesses.size(); ++time) {
     for (const int buffer : accesses[time]) last_use[buffer] = time;

@@ -34,9 +34,11 @@ Operator in_float32(const Node& node, bool tf32) {
 }
 
 Graph compute_in_float32(const Graph& graph, bool tf32) {
-  // Nodes read each other's wide results. The casts back to the model's types survive only at the outputs.
+  // Nodes read each other's wide results. The casts back to the model's types survive only at the outputs
+  // and at calls.
   std::vector<Value> wide(graph.nodes.size());
-  return rewrite(graph, [&](GraphBuilder& builder, const Node& node, const std::vector<Value>&) {
+  return rewrite(graph, [&](GraphBuilder& builder, const Node& node, const std::vector<Value>& narrow) {
+    if (node.is<op::Call>()) return wide[node.id] = builder.add(node.op, narrow);
     std::vector<Value> inputs = node.inputs;
     for (Value& input : inputs) input = wide[input->id];
     const Value result = builder.add(in_float32(node, tf32), inputs);
@@ -48,6 +50,7 @@ Graph compute_in_float32(const Graph& graph, bool tf32) {
 /// Where a node's result ends up.
 struct Destination {
   bool product = false;  ///< Through views
+  bool call = false;     ///< Through views
   bool mask = false;     ///< Through any node that is not a product
 };
 
@@ -59,6 +62,7 @@ std::vector<Destination> find_destinations(const Graph& graph) {
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       Destination& operand = destinations[node->inputs[i]->id];
       operand.product |= i < multiplied || (own.product && is_view(*node));
+      operand.call |= node->is<op::Call>() || (own.call && is_view(*node));
       operand.mask |= node->is<op::Attention>() ? i == 3 : own.mask && multiplied == 0;
     }
   }
@@ -67,7 +71,7 @@ std::vector<Destination> find_destinations(const Graph& graph) {
 
 /// Whether all readers share one narrow copy of the node's result.
 bool is_held_narrow(const Node& node, Destination destination) {
-  if (node.dtype() != DType::Float32) return false;
+  if (node.dtype() != DType::Float32 || destination.call) return false;
   if (node.is<op::Norm>()) return destination.product;
   // A mask's large values would overflow.
   return node.is<op::Weight>() && node.rank() >= 2 && !destination.mask;

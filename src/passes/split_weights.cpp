@@ -9,12 +9,13 @@
 namespace roost {
 namespace {
 
+constexpr int64_t harmless_elements = 1 << 22;
+
 bool is_stored(const Node& node) { return node.is<op::Weight>() || node.is<op::Literal>(); }
 
 /// By node id: whether it is worth computing ahead. What a kernel can make up as it goes is not, and
 /// neither is a result far larger than the weights that it comes from.
 std::vector<bool> find_hoistable_nodes(const Graph& graph) {
-  constexpr double harmless_elements = 1 << 22;
   const std::vector<bool> invariant = find_invariant_nodes(graph);
   const std::vector<bool> generated = find_generated_nodes(graph);
   std::vector<bool> hoistable(graph.nodes.size());
@@ -36,19 +37,28 @@ std::vector<bool> find_hoistable_nodes(const Graph& graph) {
 
 /// By node id: whether the call reads the node from memory that the weight program has filled.
 std::vector<bool> find_frontier(const Graph& graph) {
-  enum class Need : uint8_t { None, Elements, Memory };
+  enum class Need : uint8_t { None, Elements, Memory, DenseMemory };
+  const std::vector<bool> invariant = find_invariant_nodes(graph);
+  const std::vector<bool> generated = find_generated_nodes(graph);
   const std::vector<bool> hoistable = find_hoistable_nodes(graph);
   std::vector<Need> needs(graph.nodes.size(), Need::None);
   std::vector<bool> frontier(graph.nodes.size());
   for (const Output& output : graph.outputs) needs[output.value->id] = Need::Elements;
   for (size_t id = graph.nodes.size(); id-- > 0;) {
     const Node& node = *graph.nodes[id];
+    if (node.is<op::Call>()) {
+      for (const Value input : node.inputs) needs[input->id] = Need::DenseMemory;
+    }
     if (needs[id] == Need::None) continue;
+    const bool is_dense = needs[id] == Need::DenseMemory;
     // Views and widening cost a loop kernel nothing, and leaving them to it lets readers share one copy.
-    const bool is_stride_change = node.is<op::Reshape>() || node.is<op::Broadcast>();
+    const bool is_stride_change = node.is<op::Reshape>() || (node.is<op::Broadcast>() && !is_dense);
     const bool is_free =
         is_stride_change || (needs[id] == Need::Elements && (is_view(node) || is_widening(node)));
-    frontier[id] = hoistable[id] && !is_free;
+    // A call makes nothing up as it goes, so even constants would take a kernel ahead of it.
+    const bool spares_kernel = is_dense && invariant[id] && generated[id] &&
+                               element_count(node.shape()).constant() <= harmless_elements;
+    frontier[id] = (hoistable[id] || spares_kernel) && !is_free;
     if (frontier[id]) continue;
     const bool reads_memory = node.is<op::MatMul>() || node.is<op::Attention>();
     const Need need = reads_memory ? Need::Memory : (is_stride_change ? needs[id] : Need::Elements);
@@ -69,9 +79,9 @@ WeightRecipe make_recipe(std::string name, Value result) {
 
   WeightRecipe recipe{std::move(name), {}, {}};
   GraphBuilder builder;
-  builder.set_device(result->type.device);
   for (auto& entry : ancestors) {
     const Node& node = *entry.second;
+    builder.set_device(node.type.device);
     builder.set_source(is_stored(node) ? "" : node.source);
     if (is_stored(node)) {
       entry.second = builder.input(std::to_string(recipe.sources.size()), node.dtype(), node.shape());

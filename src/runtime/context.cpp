@@ -54,15 +54,15 @@ bool ExecutionContext::reserve(Block& block, const Device& device, int64_t bytes
 ExecutionContext::PreparedShape ExecutionContext::lay_out(std::span<const int64_t> symbols) {
   const MemoryLayout layout = program_.lay_out(symbols);
   PreparedShape shape{{symbols.begin(), symbols.end()}, weights_, {}, {}};
-  for (const Device& device : {Device(), program_.device}) {
-    const size_t arena = arena_of(device);
+  for (const Device& device : {Device(), program_.device, program_.fallback_device}) {
+    const size_t arena = program_.arena_of(device);
     if (layout.bytes[arena] > arenas_[arena].bytes) shapes_.clear();
     reserve(arenas_[arena], device, layout.bytes[arena]);
     shape.workspaces[arena] =
         static_cast<char*>(arenas_[arena].memory.get()) + layout.workspace_offset[arena];
   }
   for (const ArenaSlot& slot : program_.plan.arena) {
-    const Block& arena = arenas_[arena_of(program_.plan.buffers[slot.buffer].device)];
+    const Block& arena = arenas_[program_.arena_of(program_.plan.buffers[slot.buffer].device)];
     shape.buffers[slot.buffer] = static_cast<char*>(arena.memory.get()) + layout.offsets[slot.buffer];
   }
   return shape;
@@ -114,14 +114,15 @@ std::vector<std::pair<size_t, Tensor>> ExecutionContext::bind(const Call& call, 
   return staged;
 }
 
-void ExecutionContext::transfer(const TransferStep& step, const PreparedShape& shape,
-                                const Queue& queue) const {
-  const auto whole = [&](int index) {
-    const Buffer& buffer = program_.plan.buffers[index];
-    return Tensor::view(shape.buffers[index], buffer.dtype, {buffer.elements.evaluate(shape.symbols)},
-                        buffer.device);
-  };
-  copy_tensor(whole(step.to), whole(step.from), queue);
+Tensor ExecutionContext::whole(int buffer, const PreparedShape& shape) const {
+  const Buffer& facts = program_.plan.buffers[buffer];
+  return Tensor::view(shape.buffers[buffer], facts.dtype, {facts.elements.evaluate(shape.symbols)},
+                      facts.device);
+}
+
+Frame ExecutionContext::frame_for(size_t step, const PreparedShape& shape) const {
+  return {shape.symbols, shape.buffers,
+          shape.workspaces[program_.arena_of(*device_of(program_.plan.steps[step]))]};
 }
 
 void ExecutionContext::run_steps(const Call& call) {
@@ -130,11 +131,10 @@ void ExecutionContext::run_steps(const Call& call) {
   const auto staged_outputs = bind(call, shape.buffers);
   for (size_t i = 0; i < shape.launchers.size(); ++i) {
     const Step& step = program_.plan.steps[i];
-    if (const auto* segment = std::get_if<Segment>(&step)) {
-      shape.launchers[i]->run({call.symbols, shape.buffers, shape.workspaces[arena_of(segment->device)]},
-                              queue.on(segment->device));
-    } else {
-      transfer(std::get<TransferStep>(step), shape, queue);
+    if (const auto* transfer = std::get_if<TransferStep>(&step)) {
+      copy_tensor(whole(transfer->to, shape), whole(transfer->from, shape), queue);
+    } else if (!call.is_rehearsal || std::holds_alternative<Segment>(step)) {
+      shape.launchers[i]->run(frame_for(i, shape), queue.on(*device_of(step)));
     }
   }
   for (const auto& [position, staged] : staged_outputs) copy_tensor(call.outputs[position], staged, queue);
@@ -155,13 +155,26 @@ void ExecutionContext::run(const Call& call) {
   done_->record(call.stream);
 }
 
-void ExecutionContext::tune(const Call& call) {
+void ExecutionContext::tune(const Call& call, const std::function<Tensor(const Buffer&)>& make_up) {
   PreparedShape shape = lay_out(call.symbols);
   bind(call, shape.buffers);
-  drain(program_.device, call.stream);
-  for (const auto& executable : program_.executables) {
-    if (executable && executable->is_tunable())
-      executable->tune({call.symbols, shape.buffers, shape.workspaces[arena_of(program_.device)]});
+  const auto fill = [&](int buffer) {
+    if (buffer >= 0)
+      copy_tensor(whole(buffer, shape), make_up(program_.plan.buffers[buffer]),
+                  {program_.device, call.stream});
+  };
+  for (size_t i = 0; i < program_.plan.steps.size(); ++i) {
+    const Step& step = program_.plan.steps[i];
+    drain(program_.device, call.stream);
+    if (const auto* transfer = std::get_if<TransferStep>(&step)) {
+      fill(transfer->to);
+    } else if (const auto* segment = std::get_if<CallSegment>(&step)) {
+      for (const BoundCall& bound : segment->calls) {
+        for (const BoundCall::Slot& result : bound.results) fill(result.buffer);
+      }
+    } else if (program_.executables[i]->is_tunable()) {
+      program_.executables[i]->tune(frame_for(i, shape));
+    }
   }
 }
 

@@ -17,6 +17,8 @@ struct Call {
   Stream stream;
   /// The stream is being recorded, so nothing may wait on it.
   bool is_recorded = false;
+  /// The inputs are made up, so no custom or fallback operator may see them.
+  bool is_rehearsal = false;
 };
 
 /// The memory and the prepared launches that a call needs. One call at a time uses a context.
@@ -30,8 +32,9 @@ class ExecutionContext {
 
   /// Queues the call behind this context's previous one, whichever stream that was on.
   void run(const Call& call);
-  /// Lets the executables choose their kernels on this call's memory.
-  void tune(const Call& call);
+  /// Lets the executables choose their kernels on this call's memory. `make_up` stands in for the steps
+  /// that are not run, and gives a host tensor to put in a buffer.
+  void tune(const Call& call, const std::function<Tensor(const Buffer&)>& make_up);
   /// Waits for the calls so far. Any thread may, at any time.
   void wait() const;
 
@@ -43,7 +46,7 @@ class ExecutionContext {
   struct PreparedShape {
     std::vector<int64_t> symbols;
     std::vector<void*> buffers;
-    std::array<void*, 2> workspaces{};
+    ByArena<void*> workspaces{};
     std::vector<std::unique_ptr<Launcher>> launchers;
   };
 
@@ -54,11 +57,12 @@ class ExecutionContext {
   /// Returns the outputs that are written elsewhere first: their positions and their stand-ins.
   std::vector<std::pair<size_t, Tensor>> bind(const Call& call, std::vector<void*>& buffers);
   void run_steps(const Call& call);
-  void transfer(const TransferStep& step, const PreparedShape& shape, const Queue& queue) const;
+  Tensor whole(int buffer, const PreparedShape& shape) const;
+  Frame frame_for(size_t step, const PreparedShape& shape) const;
 
   const Program& program_;
   std::vector<void*> weights_;
-  std::array<Block, 2> arenas_;
+  ByArena<Block> arenas_;
   /// By buffer, for inputs and outputs that kernels cannot use where they are.
   std::vector<Block> staging_;
   /// The most recently used comes first.

@@ -111,6 +111,12 @@ void Dispatcher::run(std::span<const Tensor> inputs, const OutputProvider& provi
     fail<InputError>("a call on a stream that is being captured needs every tensor on {}",
                      to_string(program_.device));
   }
+  const auto is_transfer = [](const Step& step) { return std::holds_alternative<TransferStep>(step); };
+  if (is_recorded && std::ranges::any_of(program_.plan.steps, is_transfer)) {
+    fail<InputError>(
+        "a call on a stream that is being captured cannot leave {}, but this engine copies between devices",
+        to_string(program_.device));
+  }
 
   Caller& caller = this_caller();
   if (waits) wait_for(caller);

@@ -3,17 +3,26 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "runtime/call_segment.h"
 
 namespace roost {
 
+Program::Program(Plan uncompiled_plan, const Target& target)
+    : plan(std::move(uncompiled_plan)),
+      device(target.device.device),
+      fallback_device(target.fallback().device),
+      executables(plan.steps.size()) {}
+
 Program::Program(Plan compiled_plan, const Target& target, const CompileOptions& options)
-    : plan(std::move(compiled_plan)), device(target.device.device) {
-  for (const Step& step : plan.steps) {
-    const auto* segment = std::get_if<Segment>(&step);
-    executables.push_back(
-        segment == nullptr ? nullptr
-                           : backend_for(segment->device)
-                                 .compile(*segment, plan.symbols, target.describe(segment->device), options));
+    : Program(std::move(compiled_plan), target) {
+  workspace_limit = options.workspace_size;
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    if (const auto* calls = std::get_if<CallSegment>(&plan.steps[step])) {
+      executables[step] = compile_calls(*calls, plan);
+    } else if (const auto* segment = std::get_if<Segment>(&plan.steps[step])) {
+      executables[step] = backend_for(segment->device)
+                              .compile(*segment, plan.symbols, target.describe(segment->device), options);
+    }
   }
 }
 
@@ -32,9 +41,14 @@ MemoryLayout Program::lay_out(std::span<const int64_t> symbols) const {
   layout.bytes = layout.workspace_offset;
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     if (!executables[step]) continue;
-    const size_t arena = arena_of(std::get<Segment>(plan.steps[step]).device);
-    layout.bytes[arena] = std::max(
-        layout.bytes[arena], layout.workspace_offset[arena] + executables[step]->workspace_bytes(symbols));
+    const Device& where = *device_of(plan.steps[step]);
+    const int64_t scratch = executables[step]->workspace_bytes(symbols);
+    if (workspace_limit && scratch > *workspace_limit) {
+      fail<InputError>("workspace_size is {} bytes, but the kernels on {} need {}{}", *workspace_limit,
+                       to_string(where), scratch, symbols.empty() ? "" : " at this shape");
+    }
+    const size_t arena = arena_of(where);
+    layout.bytes[arena] = std::max(layout.bytes[arena], layout.workspace_offset[arena] + scratch);
   }
   return layout;
 }

@@ -6,10 +6,11 @@
 namespace roost {
 namespace {
 
-std::array<int64_t, 2> bytes_by_arena(const Plan& plan) {
-  std::array<int64_t, 2> bytes{};
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.role == BufferRole::Weight) bytes[arena_of(buffer.device)] += slot_bytes(buffer.bytes({}));
+ByArena<int64_t> bytes_by_arena(const Program& program) {
+  ByArena<int64_t> bytes{};
+  for (const Buffer& buffer : program.plan.buffers) {
+    if (buffer.role == BufferRole::Weight)
+      bytes[program.arena_of(buffer.device)] += slot_bytes(buffer.bytes({}));
   }
   return bytes;
 }
@@ -26,18 +27,18 @@ std::vector<Tensor> sources_of(const WeightRecipe& recipe, const TensorMap& weig
 
 }  // namespace
 
-int64_t WeightStore::bytes_needed(const Plan& plan) {
-  const auto [on_host, on_device] = bytes_by_arena(plan);
-  return on_host + on_device;
+int64_t WeightStore::bytes_needed(const Program& program) {
+  const auto [on_host, on_device, on_fallback_device] = bytes_by_arena(program);
+  return on_host + on_device + on_fallback_device;
 }
 
 WeightStore::WeightStore(const Program& program) : addresses_(program.plan.buffers.size()) {
-  const std::array<int64_t, 2> totals = bytes_by_arena(program.plan);
-  std::array<int64_t, 2> used{};
+  const ByArena<int64_t> totals = bytes_by_arena(program);
+  ByArena<int64_t> used{};
   for (size_t i = 0; i < addresses_.size(); ++i) {
     const Buffer& buffer = program.plan.buffers[i];
     if (buffer.role != BufferRole::Weight) continue;
-    const size_t arena = arena_of(buffer.device);
+    const size_t arena = program.arena_of(buffer.device);
     if (!memory_[arena]) memory_[arena] = backend_for(buffer.device).allocate(buffer.device, totals[arena]);
     by_name_[buffer.name] = addresses_[i] = static_cast<char*>(memory_[arena].get()) + used[arena];
     used[arena] += slot_bytes(buffer.bytes({}));

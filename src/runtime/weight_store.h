@@ -21,7 +21,7 @@ class WeightStore {
  public:
   explicit WeightStore(const Program& program);
 
-  static int64_t bytes_needed(const Plan& plan);
+  static int64_t bytes_needed(const Program& program);
   /// By buffer; null for a buffer that is not a weight.
   const std::vector<void*>& addresses() const { return addresses_; }
 
@@ -29,7 +29,7 @@ class WeightStore {
   void fill(const RecipeGroup& group, const TensorMap& weights) const;
 
  private:
-  std::array<std::shared_ptr<void>, 2> memory_;
+  ByArena<std::shared_ptr<void>> memory_;
   std::vector<void*> addresses_;
   std::map<std::string, void*> by_name_;
 };

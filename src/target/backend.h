@@ -88,6 +88,12 @@ class Backend {
   /// strides, and the copy is queued. Otherwise one is on the host, both are contiguous, and it waits.
   virtual void copy(const Tensor& to, const Tensor& from, Stream stream) = 0;
 
+  /// Why the device cannot compute `node`, or nothing if it can. What it refuses runs on the fallback device.
+  /// To take a node is to take what it is decomposed into. Inputs, weights and copies are never asked about.
+  virtual std::optional<std::string> refusal(const Node& /*node*/,
+                                             const DeviceDescription& /*description*/) const {
+    return std::nullopt;
+  }
   /// Whether there is a kernel for a MatMul or Attention node. Others are decomposed.
   virtual bool has_kernel(const Node& node, const DeviceDescription& description) const = 0;
   /// The op::Panels width that a MatMul node's constant [K, N] operand should be stored in.
@@ -113,7 +119,14 @@ void register_backend(std::unique_ptr<Backend> backend);
 struct Target {
   DeviceDescription device;
   DeviceDescription host;
-  const DeviceDescription& describe(const Device& which) const { return which.is_host() ? host : device; }
+  /// Takes what the device refuses, if the host is not to.
+  std::optional<DeviceDescription> second = std::nullopt;
+
+  const DeviceDescription& fallback() const { return second ? *second : host; }
+  const DeviceDescription& describe(const Device& which) const {
+    if (which.is_host()) return host;
+    return which == device.device ? device : fallback();
+  }
 };
 
 }  // namespace roost

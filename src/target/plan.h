@@ -30,7 +30,33 @@ struct TransferStep {
   int to = 0;
 };
 
-using Step = std::variant<Segment, TransferStep>;
+/// An op::Call with its operands and results, each of which fills a buffer.
+struct BoundCall {
+  struct Slot {
+    /// Negative for a result that a framework need not deliver.
+    int buffer = -1;
+    Shape shape;
+  };
+  op::Call call;
+  std::string source;
+  std::vector<Slot> operands;
+  std::vector<Slot> results;
+};
+
+/// Calls that run in order on one device: all in one framework, or all by registered kernels.
+struct CallSegment {
+  Device device;
+  std::vector<BoundCall> calls;
+
+  const std::string& framework() const { return calls.front().call.framework; }
+};
+
+using Step = std::variant<Segment, TransferStep, CallSegment>;
+
+/// The buffers that each of the step's kernels, calls or copies touches, in order.
+std::vector<std::vector<int>> list_accesses(const Step& step);
+/// Null for a transfer.
+const Device* device_of(const Step& step);
 
 /// A temporary lies just above the highest of the buffers in `below`. That fixes an offset for every shape.
 struct ArenaSlot {

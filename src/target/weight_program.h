@@ -12,7 +12,7 @@ namespace roost {
 struct WeightRecipe {
   /// The name of the plan's buffer.
   std::string name;
-  /// Static, on one device, with one output. Layers that are alike have equal graphs.
+  /// Static, with one output. Layers that are alike have equal graphs.
   Graph graph;
   /// For each input of `graph`: the name of one of the model's weights, or a literal.
   std::vector<std::variant<std::string, Tensor>> sources;

@@ -17,8 +17,13 @@ constexpr size_t most_parts_to_choose_from = 4;
 
 bool is_source(const Node& node) { return node.is<op::Input>() || node.is<op::Weight>(); }
 
+/// Whether the node is no kernel's work, and takes its operands dense.
+bool is_external(const Node& node) {
+  return node.is<op::Transfer>() || node.is<op::Call>() || node.is<op::Result>();
+}
+
 bool reads_whole_tensors(const Node& node) {
-  return node.is<op::MatMul>() || node.is<op::Attention>() || node.is<op::Transfer>();
+  return node.is<op::MatMul>() || node.is<op::Attention>() || is_external(node);
 }
 
 /// How the kernels that compute a node's readers would get at the node.
@@ -47,13 +52,12 @@ class Grouper {
   std::vector<Grouping> run() && {
     for (const Output& output : graph_.outputs) groups_[skip_reshapes(output.value)->id].stored = true;
     for (const auto& node : graph_.nodes) {
-      if (is_source(*node) || is_written_in_parts(*node) || node->is<op::Attention>() ||
-          node->is<op::Transfer>()) {
+      if (is_source(*node) || is_written_in_parts(*node) || node->is<op::Attention>() || is_external(*node)) {
         groups_[node->id].stored = true;
       }
       if (!reads_whole_tensors(*node)) continue;
       for (const Value operand : node->inputs) {
-        const Value base = node->is<op::Transfer>() ? skip_reshapes(operand) : choose_base(operand);
+        const Value base = is_external(*node) ? skip_reshapes(operand) : choose_base(operand);
         groups_[base->id].stored = true;
         groups_[node->id].operand_bases.push_back(base);
       }

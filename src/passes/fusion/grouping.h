@@ -22,7 +22,7 @@ struct Grouping {
   /// The MatMul that this stored node is the epilogue of, which may be the node itself.
   Value product = nullptr;
   std::optional<Rows> rows;
-  /// For a MatMul, Attention or Transfer: the stored node that each operand is a view of.
+  /// For a MatMul, Attention, Transfer or Call: the stored node that each operand is a view of.
   std::vector<Value> operand_bases;
 };
 

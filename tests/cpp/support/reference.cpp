@@ -86,6 +86,8 @@ struct NodeEvaluator {
   void operator()(const op::Literal& op) { out = array_of(op.tensor).elements; }
   void operator()(const op::Reshape&) { out = in[0]->elements; }
   void operator()(const op::Transfer&) { out = in[0]->elements; }
+  void operator()(const op::Call& op) { throw UnsupportedError(op.name + " has no reference"); }
+  void operator()(const op::Result&) {}
 
   void operator()(const op::Constant& op) {
     out = {convert(op.value, is_float(op.dtype) ? arithmetic_type(op.dtype) : op.dtype)};
