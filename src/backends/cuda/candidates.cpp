@@ -32,7 +32,9 @@ BuildContext make_build_context(const DeviceDescription& description, std::span<
   return context;
 }
 
-std::vector<Candidate> make_candidates(const Kernel& kernel, const BuildContext& context) {
+namespace {
+
+std::vector<Candidate> all_candidates(const Kernel& kernel, const BuildContext& context) {
   CandidateBuilder builder(kernel, context);
   if (const auto* attention = std::get_if<AttentionKernel>(&kernel.work))
     return attention_candidates(*attention, builder);
@@ -43,6 +45,17 @@ std::vector<Candidate> make_candidates(const Kernel& kernel, const BuildContext&
     builder.add_loop(std::get<LoopKernel>(kernel.work));
   }
   return {std::move(builder).finish()};
+}
+
+}  // namespace
+
+std::vector<Candidate> make_candidates(const Kernel& kernel, const BuildContext& context) {
+  std::vector<Candidate> candidates = all_candidates(kernel, context);
+  const auto demand = [](const Candidate& candidate) { return candidate.workspace_bytes.upper_bound(); };
+  const int64_t limit =
+      std::max(context.workspace_limit, demand(*std::ranges::min_element(candidates, {}, demand)));
+  std::erase_if(candidates, [&](const Candidate& candidate) { return demand(candidate) > limit; });
+  return candidates;
 }
 
 bool CandidateBuilder::has_aligned_rows(const View& view) const {

@@ -19,13 +19,16 @@ struct BuildContext {
   Switches switches;
   /// The symbols at the optimal shape, then at shapes spread over their ranges.
   std::vector<std::vector<int64_t>> shapes;
+  /// The most scratch memory that a candidate should need.
+  int64_t workspace_limit = INT64_MAX;
 
   const std::vector<int64_t>& optimal() const { return shapes.front(); }
 };
 
 BuildContext make_build_context(const DeviceDescription& description, std::span<const FactorPtr> symbols);
 
-/// The candidates for a kernel, the most promising at the optimal shape first.
+/// The candidates for a kernel, the most promising at the optimal shape first. Those that can exceed the
+/// workspace limit are left out, unless all can: then the least demanding one remains.
 std::vector<Candidate> make_candidates(const Kernel& kernel, const BuildContext& context);
 
 /// The configurations worth compiling: the `breadth` cheapest at the optimal shape if they can be timed, and

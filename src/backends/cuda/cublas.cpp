@@ -95,13 +95,14 @@ uint32_t alignment_of(const void* address, const MatrixLayout& layout, DType dty
 
 using Alignments = std::array<uint32_t, 3>;
 
-cublasLtMatmulAlgo_t choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Alignments& alignments) {
+cublasLtMatmulAlgo_t choose_algorithm(cublasLtHandle_t handle, Descriptors& d, const Alignments& alignments,
+                                      int64_t workspace_bytes) {
   cublasLtMatmulPreferenceOpaque_t preference{};
   check(lt().cublasLtMatmulPreferenceInit_internal(&preference, sizeof preference));
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     check(lt().cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value));
   };
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{cublas_workspace_bytes});
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<uint64_t>(workspace_bytes));
   // Other schemes add partial sums in the result's type, or in no fixed order.
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignments[1]);
@@ -129,9 +130,10 @@ std::pair<cublasLtHandle_t, cublasLtMatmulAlgo_t> plan(const MatmulProblem& prob
   if (algorithms.size() > most_remembered) algorithms.clear();
   auto known = algorithms.find({problem, alignments});
   if (known == algorithms.end())
-    known =
-        algorithms.emplace(std::pair{problem, alignments}, choose_algorithm(handle, descriptors, alignments))
-            .first;
+    known = algorithms
+                .emplace(std::pair{problem, alignments},
+                         choose_algorithm(handle, descriptors, alignments, problem.workspace_bytes))
+                .first;
   return {handle, known->second};
 }
 
@@ -155,7 +157,7 @@ void cublas_matmul(const MatmulProblem& problem, const void* a, const void* b, v
   const auto launch = [&, handle = handle, algorithm = algorithm](auto one) {
     const decltype(one) zero = 0;
     check(lt().cublasLtMatmul(handle, &d.operation, &one, b, &d.b, a, &d.a, &zero, result, &d.result, result,
-                              &d.result, &algorithm, workspace, cublas_workspace_bytes, stream));
+                              &d.result, &algorithm, workspace, problem.workspace_bytes, stream));
   };
   problem.operands == DType::Float64 ? launch(1.0) : launch(1.0F);
 }

@@ -23,9 +23,11 @@ struct MatmulProblem {
   int64_t depth = 0;
   MatrixLayout a;
   MatrixLayout b;
+  int64_t workspace_bytes = 0;
   auto operator<=>(const MatmulProblem&) const = default;
 };
 
+/// The most that cuBLASLt is offered.
 constexpr int64_t cublas_workspace_bytes = 4 << 20;
 
 /// Queues the product through cuBLASLt. Needs a DeviceScope; `workspace` is on a 256-byte boundary.

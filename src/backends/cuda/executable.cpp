@@ -76,8 +76,9 @@ class CudaExecutable final : public Executable {
 std::unique_ptr<Executable> compile_segment(const Segment& segment, std::span<const FactorPtr> symbols,
                                             const DeviceDescription& description,
                                             const CompileOptions& options) {
-  return std::make_unique<CudaExecutable>(segment, make_build_context(description, symbols), description.name,
-                                          options);
+  BuildContext context = make_build_context(description, symbols);
+  context.workspace_limit = options.workspace_size.value_or(context.workspace_limit);
+  return std::make_unique<CudaExecutable>(segment, std::move(context), description.name, options);
 }
 
 }  // namespace roost::cuda
