@@ -63,6 +63,7 @@ def _compile_roost(problem: Problem, settings: Settings, cache: str) -> tuple[ro
                 kwarg_inputs=examples,
                 device=settings.device,
                 precision=None if workload.half else workload.precision,
+                fallback_ops=["aten.embedding"] if workload.fallback else None,
                 threads=settings.threads,
                 cache=cache,
             )

@@ -30,6 +30,7 @@ SWITCHES = {
     "half": "give Roost a model cast to the precision, in place of a float32 model and precision=",
     "mask": "pass a padding mask",
     "dynamic": "compile Roost for a range of batch sizes and lengths",
+    "fallback": "have Roost run the embeddings in PyTorch",
 }
 
 
@@ -42,6 +43,7 @@ class Workload:
     half: bool = False
     mask: bool = False
     dynamic: bool = False
+    fallback: bool = False
 
     @property
     def name(self) -> str:

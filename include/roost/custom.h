@@ -24,6 +24,7 @@ struct Invocation {
   std::vector<Tensor> results;
 
   /// An argument by name. These throw InputError if it is absent or of another type.
+  const Tensor& tensor(std::string_view name) const;
   bool flag(std::string_view name) const;
   int64_t integer(std::string_view name) const;
   double real(std::string_view name) const;

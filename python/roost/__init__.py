@@ -2,11 +2,20 @@
 
 from roost import _core
 from roost._compile import compile
+from roost._custom import register_decomposition
 from roost._device import Device, devices
 from roost._engine import Engine, TensorInfo
 from roost._input import Input
 from roost._report import Report
-from roost.errors import DeviceError, Error, FormatError, InputError, UnsupportedError, WeightError
+from roost.errors import (
+    DeviceError,
+    Error,
+    FallbackWarning,
+    FormatError,
+    InputError,
+    UnsupportedError,
+    WeightError,
+)
 
 __version__: str = _core.version
 
@@ -15,6 +24,7 @@ __all__ = [
     "DeviceError",
     "Engine",
     "Error",
+    "FallbackWarning",
     "FormatError",
     "Input",
     "InputError",
@@ -24,4 +34,5 @@ __all__ = [
     "WeightError",
     "compile",
     "devices",
+    "register_decomposition",
 ]

@@ -56,6 +56,9 @@ class Operation:
     target: str
     arguments: dict[str, Argument]
     results: list[Result]
+    obstacle: str = ""
+    requested: bool = False
+    pure: bool = True
 
     def reads(self) -> list[str]:
         return list(references(list(self.arguments.values())))

@@ -23,3 +23,7 @@ class FormatError(Error, ValueError):
 
 class UnsupportedError(Error):
     """A model is valid but needs something that Roost lacks."""
+
+
+class FallbackWarning(UserWarning):
+    """Some operators run outside the device's back end, and `fallback_ops` did not ask for that."""

@@ -12,5 +12,7 @@ namespace roost::python {
 
 void bind_engine(nanobind::module_& module);
 void bind_frontend(nanobind::module_& module);
+/// Lets engines run operators in PyTorch, which is imported only when one does.
+void register_pytorch_fallback();
 
 }  // namespace roost::python

@@ -5,6 +5,7 @@
 
 #include "bindings.h"
 #include "frontend/aten/lower.h"
+#include "target/calls.h"
 #include "tensors.h"
 
 /// Reads the classes of `roost._program`, which mirror those of aten/program.h.
@@ -36,7 +37,9 @@ aten::TracedTensor traced_tensor_of(nb::handle object) {
 }
 
 aten::Operation operation_of(nb::handle object) {
-  aten::Operation operation{text(object, "target"), {}, {}};
+  aten::Operation operation{
+      text(object, "target"),     {}, {}, text(object, "obstacle"), field<bool>(object, "requested"),
+      field<bool>(object, "pure")};
   for (const auto [name, argument] : field<nb::dict>(object, "arguments")) {
     operation.arguments[nb::cast<std::string>(name)] = argument_of(argument);
   }
@@ -101,6 +104,7 @@ bool lower_alike(nb::handle first, nb::handle second, const nb::dict& ranges) {
 void bind_frontend(nb::module_& module) {
   nb::class_<Graph>(module, "Graph").def("__str__", [](const Graph& graph) { return to_string(graph); });
   module.def("has_lowering", aten::has_lowering);
+  module.def("has_custom_kernel", has_custom_kernel);
   module.def("traced_ranges", traced_ranges);
   module.def("lower_alike", lower_alike);
   module.def("lower", [](nb::handle program) { return aten::lower(program_of(program)); });

@@ -20,6 +20,7 @@ NB_MODULE(_core, module) {
     for (const roost::Device& device : roost::devices()) names.append(to_string(device));
     return names;
   });
+  roost::python::register_pytorch_fallback();
   roost::python::bind_frontend(module);
   roost::python::bind_engine(module);
 }

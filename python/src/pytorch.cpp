@@ -102,6 +102,20 @@ nb::object PyTorch::new_tensor(const Place& place, const Extents& shape) const {
   return tensor;
 }
 
+nb::object PyTorch::lend(const Tensor& tensor) const {
+  auto* held = new Tensor(tensor);
+  auto* owned = new DLPackOwnedTensor{.context = held,
+                                      .release =
+                                          [](DLPackOwnedTensor* self) {
+                                            delete static_cast<Tensor*>(self->context);
+                                            delete self;
+                                          },
+                                      .description = description_of(*held)};
+  void* object = nullptr;
+  if (exchange_->import_owned(owned, &object) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
+}
+
 Stream PyTorch::current_stream(const Device& device) const {
   Stream stream;
   if (exchange_->current_stream(nb::device::cuda::value, device.index(), &stream.handle) != 0)

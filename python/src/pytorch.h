@@ -31,6 +31,8 @@ class PyTorch {
   /// An ordinary tensor from PyTorch's allocator, which belongs to the current stream of its device.
   nb::object new_tensor(const Place& place, const Extents& shape) const;
   Tensor view(nb::handle plain_tensor, std::string_view name, std::shared_ptr<void> owner = nullptr) const;
+  /// A tensor over the same memory, which it does not own.
+  nb::object lend(const Tensor& tensor) const;
 
   Stream current_stream(const Device& device) const;
   /// Waits for the current stream of a GPU.

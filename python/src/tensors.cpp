@@ -1,5 +1,6 @@
 #include "tensors.h"
 
+#include <algorithm>
 #include <array>
 
 #include "core/fail.h"
@@ -86,6 +87,18 @@ Tensor view_of(const nb::dlpack::dltensor& description, std::string_view name, s
                    device_of(description.device, name), extents(description.strides), std::move(owner));
   if (!description.data && tensor.element_count() > 0) fail<InputError>("'{}' has no memory behind it", name);
   return tensor;
+}
+
+nb::dlpack::dltensor description_of(const Tensor& tensor) {
+  const Encoding& encoding = *std::ranges::find(encodings, tensor.dtype(), &Encoding::dtype);
+  const Device& device = tensor.device();
+  return {.data = tensor.data(),
+          .device = {device.is_host() ? nb::device::cpu::value : nb::device::cuda::value,
+                     std::max(device.index(), 0)},
+          .ndim = static_cast<int32_t>(tensor.shape().size()),
+          .dtype = {static_cast<uint8_t>(encoding.code), static_cast<uint8_t>(encoding.bits), 1},
+          .shape = const_cast<int64_t*>(tensor.shape().data()),
+          .strides = const_cast<int64_t*>(tensor.strides().data())};
 }
 
 Tensor borrow_array(nb::handle array, std::string_view name, Access access) {

@@ -27,6 +27,9 @@ inline std::string text_of(nb::handle object) { return nb::str(object).c_str(); 
 Tensor view_of(const nb::dlpack::dltensor& description, std::string_view name,
                std::shared_ptr<void> owner = nullptr);
 
+/// For a tensor on the CPU or CUDA. The result points into `tensor`.
+nb::dlpack::dltensor description_of(const Tensor& tensor);
+
 /// The memory of a NumPy array or of any other DLPack producer, which the result keeps alive.
 Tensor borrow_array(nb::handle array, std::string_view name, Access access);
 nb::object new_array(DType dtype, const Extents& shape, std::string_view name);

@@ -23,9 +23,9 @@ Registry& registry() {
 }
 
 std::string dotted(std::string_view name) {
-  std::string text(name);
-  if (const size_t colons = text.find("::"); colons != std::string::npos) text.replace(colons, 2, ".");
-  return text;
+  const size_t colons = name.find("::");
+  if (colons == std::string_view::npos) return std::string(name);
+  return fmt::format("{}.{}", name.substr(0, colons), name.substr(colons + 2));
 }
 
 /// Of any kind if `device_kind` is absent.
@@ -56,6 +56,10 @@ const T& argument(const op::Call& call, std::string_view name, std::string_view 
 }
 
 }  // namespace
+
+const Tensor& Invocation::tensor(std::string_view name) const {
+  return operands[argument<op::CallOperand>(*call, name, "a tensor").position];
+}
 
 bool Invocation::flag(std::string_view name) const { return argument<bool>(*call, name, "a bool"); }
 

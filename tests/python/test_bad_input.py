@@ -55,6 +55,8 @@ def test_a_bad_run_is_named_and_the_engine_stays_usable(device):
         ({"device": "abacus"}, roost.DeviceError, "abacus"),
         ({"precision": "fp12"}, roost.Error, "fp12"),
         ({"precision": torch.float16}, roost.InputError, "precision"),
+        ({"workspace_size": -1}, roost.InputError, "workspace_size"),
+        ({"fallback_ops": 3}, roost.InputError, "fallback_ops"),
         ({"threads": -1}, roost.InputError, "threads"),
         ({"inputs": ()}, roost.InputError, "missing.*'input'"),
         ({"inputs": (torch.ones(2, 5),)}, roost.InputError, r"input: float32\[2, 5\]"),
@@ -73,12 +75,12 @@ def test_bad_compile(options, error, message):
 
 def test_unsupported_operators_are_listed_together():
     def function(x):
-        return torch.linalg.qr(x)[0].relu().lgamma(), x[x > 0], x.view(torch.int32)
+        return x.lgamma().nonzero(), x[x > 0], x.as_strided([2], [3]), torch.fft.fft(x)
 
     with pytest.raises(roost.UnsupportedError) as raised:
         compile_function(function, GOOD)
     listed = [line.split()[0] for line in str(raised.value).splitlines()[1:]]
-    assert listed == ["aten.linalg_qr", "aten.lgamma", "aten.index", "aten.view"]
+    assert listed == ["aten.nonzero", "aten.index", "aten.as_strided", "the"]
 
 
 def test_branching_on_values_is_unsupported():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from roost._device import Device
 from roost._pytorch.arguments import Arguments, first_accelerator
 from roost._pytorch.coverage import trace_over_ranges
 from roost._pytorch.exported import adopt_program, declared_arguments
+from roost._pytorch.operators import FallbackOps
 from roost._pytorch.tracer import Tracer
 from roost._pytorch.weights import choose_weights
 from roost._signature import Signature
@@ -34,13 +35,16 @@ def import_model(
     model: torch.nn.Module | torch.export.ExportedProgram,
     inputs: Any,
     kwarg_inputs: Mapping[str, Any] | None,
-    supplied_weights: Mapping[str, Any],
+    supplied_weights: Mapping[str, Any] | None,
+    fallback_ops: Iterable[object] = (),
 ) -> ImportedModel:
+    """With `supplied_weights` of None no weights are gathered, so the model need not have values."""
+    requested = FallbackOps(fallback_ops)
     args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     kwargs = dict(kwarg_inputs or {})
     if isinstance(model, torch.export.ExportedProgram):
         arguments, given = declared_arguments(model, args, kwargs)
-        trace = adopt_program(model, arguments, given)
+        trace = adopt_program(model, arguments, given, requested)
         examples = given or arguments.tensors
     elif isinstance(inputs, Mapping):
         raise InputError(
@@ -48,10 +52,10 @@ def import_model(
         )
     else:
         arguments = Arguments.of_module(model, args, kwargs)
-        trace = trace_over_ranges(Tracer(model, arguments))
+        trace = trace_over_ranges(Tracer(model, arguments, requested))
         examples = arguments.tensors
     graph = _core.lower(trace.program)
-    weights = choose_weights(trace.program, trace.state, supplied_weights)
+    weights = {} if supplied_weights is None else choose_weights(trace.program, trace.state, supplied_weights)
     held = [*weights.values(), *trace.state.values()]
     accelerator = first_accelerator(
         [*(getattr(t, "device", None) for t in held), *(t.device for t in examples)]

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._export import config as export_config
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
-from roost import _core
 from roost._program import Program, Reference, Sink, Source, SourceKind, Symbol
 from roost._pytorch.branches import Branches
 from roost._pytorch.operations import DROPOUTS, Operations, expression_of, sympy_text, traced_tensor
+from roost._pytorch.operators import FallbackOps, decompositions
 from roost._pytorch.weights import has_values, weight_labels
 from roost._structure import Structure
 from roost.errors import UnsupportedError, WeightError
@@ -35,9 +36,15 @@ class Export:
     `prefix` is cut from the names of the model's tensors. `branches` has what the trace showed of the guards.
     """
 
-    def __init__(self, exported: ExportedProgram, prefix: str = "", branches: Branches | None = None) -> None:
+    def __init__(
+        self,
+        exported: ExportedProgram,
+        prefix: str = "",
+        branches: Branches | None = None,
+        fallback_ops: FallbackOps | None = None,
+    ) -> None:
         self._branches = branches or Branches()
-        self._exported, self.operations = _lowerable(exported)
+        self._exported, self.operations = _lowerable(exported, fallback_ops or FallbackOps())
         self._prefix = prefix
         self._traced = {
             n.name: n.meta.get("val") for n in self._exported.graph.nodes if n.op == "placeholder"
@@ -160,25 +167,25 @@ def _with_dropout_as_view(graph: torch.fx.Graph) -> Iterator[None]:
             node.target, node.args = target, args
 
 
-def _lowerable(exported: ExportedProgram) -> tuple[ExportedProgram, Operations]:
-    operations = Operations(exported.graph_module)
-    is_complete = all(_core.has_lowering(operation.target) for operation in operations.needed)
-    if is_complete and operations.writes_are_private():
+def _lowerable(exported: ExportedProgram, fallback_ops: FallbackOps) -> tuple[ExportedProgram, Operations]:
+    operations = Operations(exported.graph_module, fallback_ops)
+    unknown = {op.target for op in operations.needed if not fallback_ops.is_kept_whole(op.target)}
+    is_functional = operations.writes_are_private()
+    if is_functional and not unknown:
         return exported, operations
     # This also makes the graph functional.
-    table = {
-        op: rule
-        for op, rule in torch.export.default_decompositions().items()
-        if not _core.has_lowering(str(op))
-    }
     try:
-        with warnings.catch_warnings(), _with_dropout_as_view(exported.graph):
+        # The newer wrapper for a custom operator that writes to an operand relies on the traced strides.
+        plain_writes = export_config.patch(enable_auto_functionalized_v2_for_export=False)
+        with warnings.catch_warnings(), _with_dropout_as_view(exported.graph), plain_writes:
             warnings.simplefilter("ignore", FutureWarning)
-            rewritten = exported.run_decompositions(table)
+            rewritten = exported.run_decompositions(fallback_ops.decomposition_table())
     except Exception as error:
-        if is_complete:
+        if own := sorted(unknown & decompositions.keys()):
+            raise UnsupportedError(f"the decomposition of {', '.join(own)} failed: {error}") from error
+        if not is_functional:
             raise UnsupportedError(
                 f"PyTorch cannot rewrite the model without its in-place writes: {error}"
             ) from error
         return exported, operations
-    return rewritten, Operations(rewritten.graph_module)
+    return rewritten, Operations(rewritten.graph_module, fallback_ops)

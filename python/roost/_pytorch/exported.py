@@ -16,6 +16,7 @@ from roost._input import Input
 from roost._program import Range, Symbol
 from roost._pytorch.arguments import Arguments, TensorArgument
 from roost._pytorch.export import Export, Trace
+from roost._pytorch.operators import FallbackOps
 from roost._pytorch.outputs import NUMBERS, Outputs
 from roost._pytorch.sizes import Ranges, Sizes, axes_of, flat_pairs
 from roost.errors import InputError, UnsupportedError
@@ -60,9 +61,12 @@ def declared_arguments(
 
 
 def adopt_program(
-    exported: ExportedProgram, arguments: Arguments, given: list[TensorArgument] | None
+    exported: ExportedProgram,
+    arguments: Arguments,
+    given: list[TensorArgument] | None,
+    fallback_ops: FallbackOps,
 ) -> Trace:
-    export = Export(exported)
+    export = Export(exported, fallback_ops=fallback_ops)
     hints = dict(flat_pairs(export.input_shapes, [tensor.spec.opt_shape for tensor in arguments.tensors]))
     axes = [axes_of(tensor) for tensor in given or arguments.tensors]
     if given is None:

@@ -13,6 +13,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 
 from roost._input import dtype_name
 from roost._program import Argument, Operation, Reference, Result, TracedTensor
+from roost._pytorch.operators import FallbackOps, is_pure, obstacle_to_fallback
 from roost._pytorch.weights import memory_of
 
 # Outside training these return their very operand, though a trace shows a copy.
@@ -47,7 +48,8 @@ def target_name(target: Any) -> str:
 class Operations:
     """The operations of a graph that its outputs or its assertions need."""
 
-    def __init__(self, module: fx.GraphModule) -> None:
+    def __init__(self, module: fx.GraphModule, fallback_ops: FallbackOps) -> None:
+        self._fallback_ops = fallback_ops
         self.all: list[Operation] = []
         self._values: dict[str, Any] = {}
         self._memory: dict[str, str] = {}
@@ -130,8 +132,12 @@ class Operations:
         return []
 
     def _add(self, node: fx.Node, name: str, args: list[Argument], kwargs: dict[str, Argument]) -> Argument:
-        target, value = node.target, node.meta.get("val")
+        target: Any = node.target
+        value = node.meta.get("val")
         is_aten = isinstance(target, OpOverload)
+        if target is torch.ops.higher_order.auto_functionalized:
+            # Its results are those of the operator inside, then copies of the operands that it writes to.
+            target, args = node.args[0], []
         keys = (
             [a.name for a in target._schema.arguments]
             if isinstance(target, OpOverload)
@@ -147,7 +153,10 @@ class Operations:
             Result(key, traced_tensor(part) if isinstance(part, torch.Tensor) else None)
             for key, part in values.items()
         ]
-        operation = Operation(target_name(target), dict(zip(keys, args, strict=False)) | kwargs, results)
+        called, arguments = target_name(target), dict(zip(keys, args, strict=False)) | kwargs
+        obstacle = obstacle_to_fallback(target, arguments, values.values())
+        requested = not obstacle and called in self._fallback_ops
+        operation = Operation(called, arguments, results, obstacle, requested, is_pure(target))
         if is_aten:
             self._note_memory(target, operation, values)
         self._values |= values

@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from roost._pytorch.arguments import Arguments, first_accelerator
 from roost._pytorch.branches import Branches
 from roost._pytorch.export import Export
+from roost._pytorch.operators import FallbackOps
 from roost._pytorch.outputs import Outputs
 from roost._structure import Structure
 from roost.errors import Error, InputError, UnsupportedError
@@ -36,7 +37,10 @@ class ModuleExport:
 
 
 class Tracer:
-    def __init__(self, model: torch.nn.Module, arguments: Arguments) -> None:
+    def __init__(
+        self, model: torch.nn.Module, arguments: Arguments, fallback_ops: FallbackOps | None = None
+    ) -> None:
+        self._fallback_ops = fallback_ops
         self.arguments = arguments
         self._model = model
         self._varying_numbers: set[int] = set()
@@ -110,7 +114,7 @@ class Tracer:
                     for a, t in zip(arguments.tensors, tensors, strict=True)
                 )
                 raise InputError(f"PyTorch cannot export the model for ({found}): {error}") from error
-            return ModuleExport(Export(exported, "model.", branches), *seen[-1])
+            return ModuleExport(Export(exported, "model.", branches, self._fallback_ops), *seen[-1])
 
 
 def _as_tensor(value: Any) -> torch.Tensor:

@@ -22,7 +22,8 @@ Ranges traced_ranges(const Program& program);
 bool lower_alike(const Program& first, const Program& second, const Ranges& ranges);
 
 /// The caller vouches for whatever part of the ranges lies outside `traced_ranges`; the trace's other
-/// assumptions are checked on each call. An UnsupportedError lists every operator that stands in the way.
+/// assumptions are checked on each call. An UnsupportedError lists every operator that neither Roost nor
+/// PyTorch can run in an engine.
 Graph lower(const Program& program);
 
 }  // namespace roost::aten

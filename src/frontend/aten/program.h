@@ -44,6 +44,13 @@ struct Operation {
   std::map<std::string, Argument, std::less<>> arguments;
   /// One for each element of a list or tuple that it returns.
   std::vector<Result> results;
+
+  /// Why PyTorch cannot run it inside an engine. Empty if it can.
+  std::string obstacle = {};
+  /// It is to run in PyTorch even if the table has it.
+  bool requested = false;
+  /// As in op::Call.
+  bool pure = true;
 };
 
 /// A tensor that the program starts from.

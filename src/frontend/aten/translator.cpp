@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/overloaded.h"
 #include "core/text.h"
+#include "frontend/aten/fallback.h"
 #include "frontend/aten/promotion.h"
 #include "frontend/aten/table.h"
 
@@ -52,21 +53,20 @@ std::vector<Value> Translator::translate() {
   for (const Operation& operation : program_.operations) {
     const std::string_view name = operator_name(operation.target);
     try {
-      if (!find_lowering(name)) {
-        refuse(std::string(name));
-      } else if (can_resolve(operation)) {
-        translate(operation);
-      }
+      if (!find_lowering(name) && !operation.obstacle.empty())
+        fail<UnsupportedError>("{}", operation.obstacle);
+      if (can_resolve(operation)) translate(operation);
     } catch (const UnsupportedError& error) {
       refuse(fmt::format("{} ({})", name, error.what()));
-    } catch (const std::out_of_range&) {
-      refuse(fmt::format("{} (with operands of so few axes)", name));
     } catch (const FormatError& error) {
       if (std::string_view(error.what()).starts_with(name)) throw;
       fail<FormatError>("{}: {}", operation.target, error.what());
     }
   }
   for (const Sink& sink : program_.sinks) {
+    if (const auto found = bindings_.find(sink.value.name);
+        found != bindings_.end() && !found->second.foreign_dtype.empty())
+      refuse(fmt::format("the output '{}' (it is {})", sink.label, found->second.foreign_dtype));
     if (sink.updates && !workspace_.sources.contains({Source::Kind::Input, *sink.updates})) {
       refuse(fmt::format("a write to the model's own tensor '{}' (an engine keeps no state between calls)",
                          *sink.updates));
@@ -156,7 +156,96 @@ bool Translator::can_resolve(const Operation& operation) const {
   });
 }
 
+std::string Translator::foreign_dtype(const Operation& operation) const {
+  for (const Result& result : operation.results) {
+    if (result.tensor && foreign_element_bytes(result.tensor->dtype) > 0) return result.tensor->dtype;
+  }
+  std::string dtype;
+  any_reference(operation, [&](const std::string& name) {
+    dtype = bindings_.at(name).foreign_dtype;
+    return !dtype.empty();
+  });
+  return dtype;
+}
+
 void Translator::translate(const Operation& operation) {
+  const std::optional<std::string> reason =
+      operation.requested ? "named in fallback_ops" : try_lowering(operation);
+  if (!reason) return;
+  if (!operation.obstacle.empty()) fail<UnsupportedError>("{}", *reason);
+  fall_back(operation, *reason);
+}
+
+std::optional<std::string> Translator::try_lowering(const Operation& operation) {
+  if (const std::string dtype = foreign_dtype(operation); !dtype.empty()) return "Roost lacks " + dtype;
+  if (!find_lowering(operator_name(operation.target))) return "Roost lacks this operator";
+  try {
+    apply_lowering(operation);
+    return std::nullopt;
+  } catch (const UnsupportedError& error) {
+    return fmt::format("Roost lacks this form: {}", error.what());
+  } catch (const std::out_of_range&) {
+    return "Roost lacks it for operands of so few axes";
+  }
+}
+
+void Translator::fall_back(const Operation& operation, std::string reason) {
+  op::Call call{.name = operation.target,
+                .results = {},
+                .pure = operation.pure,
+                .turn = operation.pure ? 0 : ++turns_,
+                .framework = "pytorch",
+                .reason = std::move(reason),
+                .requested = operation.requested};
+  for (const Result& result : operation.results) {
+    if (result.tensor) call.results.push_back(held_result(result.tensor->dtype, shape_of(*result.tensor)));
+  }
+  const Device device = device_for(operation);
+  builder_.set_source(std::string(operator_name(operation.target)));
+  std::vector<Value> operands;
+  for (const auto& [key, argument] : operation.arguments)
+    call.arguments[key] = call_argument(argument, device, operands);
+  call.indices = index_operands(call, operands);
+  builder_.set_device(device);
+
+  const std::vector<Value> values = builder_.call(call, std::move(operands));
+  size_t next = 0;
+  for (const Result& result : operation.results) {
+    Binding& binding = bindings_[result.name] = {};
+    if (!result.tensor) continue;
+    binding = {nullptr, {values[next]}, !result.tensor->on_host, call.results[next].read_as};
+    ++next;
+  }
+}
+
+op::CallArgument Translator::call_argument(const Argument& argument, const Device& device,
+                                           std::vector<Value>& operands) {
+  if (const auto* list = std::get_if<std::vector<Argument>>(&argument.held)) {
+    std::vector<op::CallArgument> elements;
+    for (const Argument& element : *list) elements.push_back(call_argument(element, device, operands));
+    return {std::move(elements)};
+  }
+  const auto operand = [&](Value value, std::string read_as) {
+    operands.push_back(value);
+    return op::CallArgument{op::CallOperand{static_cast<int>(operands.size()) - 1, std::move(read_as)}};
+  };
+  builder_.set_device(device);
+  return std::visit(
+      Overloaded{[&](Value tensor) {
+                   return operand(tensor,
+                                  bindings_.at(std::get<Reference>(argument.held).name).foreign_dtype);
+                 },
+                 [&](const Number& number) { return operand(number.value, "number"); },
+                 [&](const Truth& truth) {
+                   if (truth.value.is_constant()) return op::CallArgument{truth.is_proven()};
+                   return operand(builder_.cast(builder_.size_value(truth.value), DType::Bool), "number");
+                 },
+                 [](const std::vector<Item>&) -> op::CallArgument { fail<FormatError>("a list has a name"); },
+                 [](const auto& plain) { return op::CallArgument{plain}; }},
+      resolve(argument, device).held);
+}
+
+void Translator::apply_lowering(const Operation& operation) {
   const std::string_view name = operator_name(operation.target);
   const Device device = device_for(operation);
   builder_.set_source(std::string(name));

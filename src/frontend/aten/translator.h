@@ -20,7 +20,7 @@ struct Workspace {
   std::map<std::pair<Source::Kind, std::string>, Value> sources;
 };
 
-/// Walks one program and applies the table to each operation.
+/// Walks one program and applies the table to each operation. What the table lacks becomes a call to PyTorch.
 class Translator {
  public:
   Translator(Workspace& workspace, const Program& program);
@@ -39,6 +39,8 @@ class Translator {
     const Source* source = nullptr;
     Item item;
     bool traced_on_accelerator = false;
+    /// As in op::CallOperand: such a value only passes from one PyTorch operator to another.
+    std::string foreign_dtype = {};
   };
 
   Shape shape_of(const TracedTensor& tensor) const;
@@ -46,7 +48,14 @@ class Translator {
   Item resolve(const Argument& argument, const Device& device);
   Device device_for(const Operation& operation) const;
   bool can_resolve(const Operation& operation) const;
+  std::string foreign_dtype(const Operation& operation) const;
   void translate(const Operation& operation);
+  /// Returns why the table cannot take the operation, or nothing once it has.
+  std::optional<std::string> try_lowering(const Operation& operation);
+  void apply_lowering(const Operation& operation);
+  void fall_back(const Operation& operation, std::string reason);
+  op::CallArgument call_argument(const Argument& argument, const Device& device,
+                                 std::vector<Value>& operands);
   void bind(const Result& result, Item item);
   Value sink_value(const Sink& sink);
   void refuse(std::string reason);
@@ -58,6 +67,7 @@ class Translator {
   std::unordered_map<std::string, Binding> bindings_;
   std::vector<Truth> shape_agreements_;
   std::vector<std::string> refusals_;
+  int turns_ = 0;
 };
 
 }  // namespace roost::aten
