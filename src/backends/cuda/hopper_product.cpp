@@ -33,7 +33,7 @@ std::string multiply_code(DType dtype, int columns) {
 
 /// As many chunks as the registers that the sums leave free can hold the loads of.
 int64_t chunks_ahead(const HopperTiling& tiling, int64_t load_bytes) {
-  const int64_t sums = tiling.group_slabs * tiling.tile_columns / 2;
+  const int64_t sums = tiling.group_slabs * tiling.tile_columns / (tiling.compensated ? 1 : 2);
   const int64_t chunks = tiling.group_slabs * tiling.tile_columns / tiling.chunk_columns() / tiling.splits;
   const int64_t chunk_registers = 4 + tiling.chunk_columns() / 2 * load_bytes / 4;
   return std::clamp<int64_t>((160 - sums) / chunk_registers, 1, chunks);
@@ -49,12 +49,13 @@ std::string tiling_code(const HopperTiling& tiling, const HopperProblem& problem
       "constexpr int columns = {}, depth_blocks = {}, block_depth = {}, tile_columns = {}, group_slabs = {}, "
       "groups = {};\n"
       "constexpr int splits = {},  band = {}, stages = {}, chunk_columns = {}, threads = {};\n"
-      "constexpr bool alternates = {}, persistent = {};\n"
+      "constexpr bool alternates = {}, persistent = {}, compensated = {};\n"
       "constexpr int  chunks_ahead = {};\n"
       "#define CLUSTER {}\n",
       problem.columns, problem.depth_blocks, 128 / element_bytes(dtype), tiling.tile_columns,
       tiling.group_slabs, tiling.groups, tiling.splits, band, tiling.stages, tiling.chunk_columns(),
-      tiling.threads(), tiling.alternates, tiling.persistent, chunks_ahead(tiling, load_bytes),
+      tiling.threads(), tiling.alternates, tiling.persistent, tiling.compensated,
+      chunks_ahead(tiling, load_bytes),
       tiling.splits > 1 ? fmt::format("__cluster_dims__({})", tiling.splits) : "");
 }
 
@@ -68,13 +69,12 @@ Size block_count(const HopperTiling& tiling, const Shape& extents, int processor
 bool suits_hopper_product(const ProductKernel& product, const CandidateBuilder& builder) {
   const DType dtype = builder.dtype(product.a);
   const Size& depth = product.a.shape.back();
-  const bool on_tensor_cores =
-      element_bytes(dtype) == 2 || (dtype == DType::Float32 && product.attributes.tf32);
+
   // Tiles are counted in 32 bits, and only what the weight program has written may be fetched early.
   const bool countable = product.extents[0].upper_bound() < (1 << 30) &&
                          element_count(product.extents).upper_bound() < (int64_t{1} << 38);
   return builder.context().architecture == 90 && builder.context().switches.hopper_kernels &&
-         on_tensor_cores && product.attributes.panels &&
+         dtype != DType::Float64 && product.attributes.panels &&
          builder.arguments()[product.b.argument].role == BufferRole::Weight && countable && depth != 0 &&
          codegen::is_multiple(depth * element_bytes(dtype), buffer_alignment) && product.b.strides[1] == 1 &&
          (product.b.shape[0] == 1 || product.b.strides[0] == depth) && product.b.offset == 0;
@@ -104,16 +104,19 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
       epilogue_code(epilogue, builder.arguments(), product.extents, context.optimal().size()) +
       fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n", codegen::index_code(rows));
 
+  const bool rounds = dtype == DType::Float32 && product.attributes.tf32;
+  const bool compensated = dtype == DType::Float32 && !rounds;
   std::vector<Candidate> candidates;
-  for (const HopperTiling& tiling : shortlist(hopper_tilings(problem.depth_blocks), 10, context, cost)) {
+  for (const HopperTiling& tiling :
+       shortlist(hopper_tilings(problem.depth_blocks, compensated), 10, context, cost)) {
     CandidateBuilder variant = builder;
     variant.add_kernel(
         tiling.name(),
         common + tiling_code(tiling, problem, dtype, epilogue_load_bytes(epilogue, builder.arguments())) +
             multiply_code(dtype, tiling.tile_columns) + "#include \"hopper_product.cuh\"\n",
         block_count(tiling, product.extents, context.processors), tiling.threads(), tiling.shared_bytes(),
-        {{builder.address(left), dtype, rows, depth, left.strides[0], tiling.tile_rows()},
-         {builder.address(product.b), dtype, columns, depth, depth, tiling.tile_columns}});
+        {{builder.address(left), dtype, rows, depth, left.strides[0], tiling.tile_rows(), rounds},
+         {builder.address(product.b), dtype, columns, depth, depth, tiling.tile_columns, rounds}});
     candidates.push_back(std::move(variant).finish());
     candidates.back().cost = std::bind_front(cost, tiling);
   }

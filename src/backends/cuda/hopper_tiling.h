@@ -16,6 +16,7 @@ struct HopperTiling {
 
   bool persistent = false;
 
+  bool compensated = false;
   int stages = 0;
 
   int tile_rows() const { return 64 * group_slabs * (alternates ? 1 : groups); }
@@ -34,7 +35,7 @@ struct HopperProblem {
   int processors = 0;
 };
 
-std::vector<HopperTiling> hopper_tilings(int64_t depth_blocks);
+std::vector<HopperTiling> hopper_tilings(int64_t depth_blocks, bool compensated);
 
 /// In microseconds, within a chain of dependent launches.
 double estimate_time(const HopperTiling& tiling, const HopperProblem& problem);

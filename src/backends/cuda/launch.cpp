@@ -16,9 +16,9 @@ CUtensorMap encode(const MatrixMap& matrix, const Frame& frame) {
   const cuuint64_t row_bytes = matrix.row_stride.evaluate(frame.symbols) * bytes;
   const std::array<cuuint32_t, 2> box{128 / bytes, static_cast<cuuint32_t>(matrix.box_rows)};
   const std::array<cuuint32_t, 2> steps{1, 1};
-  // Float32 is rounded on the way in; wgmma would truncate it.
-  const CUtensorMapDataType type =
-      bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  const CUtensorMapDataType plain =
+      bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  const CUtensorMapDataType type = matrix.rounds ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : plain;
   CUtensorMap map;
   check(driver().cuTensorMapEncodeTiled(&map, type, 2, matrix.address.in(frame), extents.data(), &row_bytes,
                                         box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,

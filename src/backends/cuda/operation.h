@@ -21,6 +21,8 @@ struct MatrixMap {
   int64_t columns = 0;
   Size row_stride;
   int box_rows = 0;
+  /// Float32 is rounded to TensorFloat-32 on the way in, where wgmma would truncate it.
+  bool rounds = false;
 };
 
 /// A launch of one of Roost's kernels. Its parameters are the maps, then one struct of the pointers and the

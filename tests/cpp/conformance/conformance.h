@@ -68,6 +68,8 @@ class Conformance : public ::testing::TestWithParam<Target> {
   void check_call(const Engine& engine, const TensorMap& inputs) const;
   TensorMap make_inputs(const Extents& symbols = {});
 
+  const TensorMap& weights() const { return weights_; }
+
   GraphBuilder b;
   CompileOptions options;
 

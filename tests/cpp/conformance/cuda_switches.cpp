@@ -37,10 +37,10 @@ TEST_P(Conformance, EveryCandidateKernelAgreesOnRaggedSizes) {
   ONLY_ON_CUDA;
   const ScopedSwitches switches("wide-search,strict");
   options.cache = false;
-  for (const int64_t batch : {1, 41}) {
+  for (const auto& sizes : {std::pair{half, 1}, {half, 41}, {DType::Float32, 3}}) {
     start_over();
-    const auto small_weight = [&](const Shape& shape) { return weight(half, shape, {-0.03, 0.03}); };
-    b.output("y", layers(b, input(half, {batch, 149, 1536}), small_weight, 1));
+    const auto small_weight = [&](const Shape& shape) { return weight(sizes.first, shape, {-0.03, 0.03}); };
+    b.output("y", layers(b, input(sizes.first, {sizes.second, 149, 1536}), small_weight, 1));
     EXPECT_NO_THROW(build());
   }
 }
@@ -59,9 +59,10 @@ TEST_P(Conformance, GraphsAndOverlapChangeNoBit) {
   ONLY_ON_CUDA;
   const auto small_weight = [&](const Shape& shape) { return weight(half, shape, {-0.05, 0.05}); };
   b.output("y", layers(b, input(half, {1, 100, 768}), small_weight, 4));
+  const Graph graph = std::move(b).finish();
   const auto build_with = [&](const char* names) {
     const ScopedSwitches switches(names);
-    return build();
+    return compile(graph, weights(), options);
   };
   const Engine plain = build_with("no-tuning,no-graphs,no-overlap");
   const Engine overlapped = build_with("no-tuning");

@@ -85,6 +85,9 @@ DEVICE void prefetch_box(const TensorMap& map, int column, int row) {
                : "memory");
 }
 
+// Orders this thread's writes to shared memory before wgmma's reads.
+DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
 // Describes to wgmma a matrix of 128-byte rows in the copy engine's 128-byte swizzle.
 DEVICE uint64 matrix_descriptor(uint32 address) {
   constexpr uint64 eight_rows = 1024 >> 4;

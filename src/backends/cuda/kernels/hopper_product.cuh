@@ -10,6 +10,7 @@
 //   persistent     a block works through many tiles
 //   band           row tiles that are finished before the next are begun, so that they stay in L2
 //   chunks_ahead   how far the epilogue's loads run ahead of it
+//   compensated    Float32 at full accuracy, from three TensorFloat-32 products
 //   stages, chunk_columns, threads
 // clang-format on
 #pragma once
@@ -28,7 +29,8 @@ struct Shared {
   uint32 base;
   DEVICE uint32 activations(int stage) const { return base + stage * stage_bytes; }
   DEVICE uint32 weights(int stage) const { return activations(stage) + activation_bytes; }
-  DEVICE uint32 chunk(int warp) const { return activations(stages) + warp * chunk_bytes; }
+  DEVICE uint32 residues(int which) const { return activations(stages + which); }
+  DEVICE uint32 chunk(int warp) const { return residues(compensated ? 2 : 0) + warp * chunk_bytes; }
   DEVICE uint32 full(int stage) const { return chunk(4 * groups) + 8 * stage; }
   DEVICE uint32 empty(int stage) const { return full(stages + stage); }
   DEVICE uint32 gathered(int warp) const { return full(2 * stages + warp); }
@@ -106,11 +108,39 @@ DEVICE void produce(const TensorMap& activations, const TensorMap& weights, Shar
   }
 }
 
+// What wgmma drops of x. It is never zero beside an x that is not, so that an infinite factor stays infinite.
+DEVICE float residue(float x) {
+  const float lost = fabsf(x - __uint_as_float(__float_as_uint(x) & 0xffffe000u));
+  return copysignf(fmaxf(lost, fminf(fabsf(x) * 0x1p-40f, 1.0f)), x);
+}
+
+// Element for element, so the swizzle carries over.
+template <int bytes, int splitters>
+DEVICE void store_residues(uint32 to, uint32 from) {
+  constexpr int rounds = (bytes / 16 + splitters - 1) / splitters;
+  const auto piece = [](uint32 tile, int round) {
+    return static_cast<float4*>(__cvta_shared_to_generic(tile)) + round * splitters + threadIdx.x;
+  };
+  const auto exists = [](int round) {
+    return (round + 1) * splitters <= bytes / 16 || round * splitters + threadIdx.x < bytes / 16;
+  };
+  float4 x[rounds];
+  EACH (round, rounds) x[round] = load_if(exists(round), piece(from, round));
+  EACH (round, rounds) {
+    if (exists(round))
+      *piece(to, round) =
+          make_float4(residue(x[round].x), residue(x[round].y), residue(x[round].z), residue(x[round].w));
+  }
+  publish_shared();
+}
+
 // One warp's part in multiplying a tile and writing it out.
 struct Consumer {
   const Arguments& a;
   Shared shared;
   int rows, rank, warp, lane;
+  // Which of the two tiles of residues was written last.
+  int spare = 0;
   float sums[group_slabs][tile_columns / 2];
 
   DEVICE int first_slab() const { return alternates ? 0 : warp / 4 * group_slabs; }
@@ -145,6 +175,44 @@ struct Consumer {
     return previous;
   }
 
+  // wgmma drops the low 13 bits of a float. With those in a second tile, hi * hi + hi * lo + lo * hi is as
+  // accurate as a Float32 product. The groups split one step while the tensor cores work on the one before.
+  DEVICE void compensated_sums(Cursor& cursor) {
+    constexpr int splitters = 128 * groups;
+    const auto split = [&] {
+      barrier_wait(shared.full(cursor.stage), cursor.lap);
+      spare ^= 1;
+      store_residues<stage_bytes, splitters>(shared.residues(spare), shared.activations(cursor.stage));
+    };
+    EACH (i, tile_columns / 2) sums[0][i] = 0;
+    split();
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const int stage = cursor.stage;
+      const uint32 high = shared.activations(stage), low = shared.residues(spare);
+      // Tensor cores truncate as they add, so each step starts from zero and is added to the sums here.
+      float step_sums[tile_columns / 2] = {};
+      const auto multiply_tiles = [&](uint32 left, uint32 right) {
+        const uint64 slab = matrix_descriptor(left + first_slab() * 64 * 128);
+        EACH (part, 4)
+          multiply(step_sums, slab + part * 2, matrix_descriptor(right + activation_bytes) + part * 2);
+      };
+      pin_registers(step_sums);
+      named_barrier_wait(1, splitters);
+      wgmma_begin();
+      multiply_tiles(low, high);
+      multiply_tiles(high, low);
+      multiply_tiles(high, high);
+      wgmma_commit();
+      cursor.advance();
+      if (step + 1 < steps) split();
+      wgmma_wait<0>();
+      pin_registers(step_sums);
+      release(stage);
+      EACH (i, tile_columns / 2) sums[0][i] += step_sums[i];
+    }
+  }
+
   DEVICE void finish_sums(int last_stage) {
     wgmma_wait<0>();
     EACH (slab, group_slabs) pin_registers(sums[slab]);
@@ -163,10 +231,14 @@ struct Consumer {
     for (; !persistent || number < schedule.count(); number += schedule.stride * (alternates ? 2 : 1)) {
       if constexpr (persistent) tile = schedule.tile(number);
       writer.begin(tile.row + first_slab() * 64 + warp % 4 * 16, tile.column);
-      if (alternates && number != schedule.first) named_barrier_wait(1 + turn, 256);
-      const int last_stage = start_sums(cursor);
-      if (alternates && number + schedule.stride < schedule.count()) named_barrier_arrive(2 - turn, 256);
-      finish_sums(last_stage);
+      if constexpr (compensated) {
+        compensated_sums(cursor);
+      } else {
+        if (alternates && number != schedule.first) named_barrier_wait(1 + turn, 256);
+        const int last_stage = start_sums(cursor);
+        if (alternates && number + schedule.stride < schedule.count()) named_barrier_arrive(2 - turn, 256);
+        finish_sums(last_stage);
+      }
       writer.write(sums);
       if constexpr (alternates) cursor.advance(steps);
       if constexpr (!persistent) break;
