@@ -1,5 +1,6 @@
 #include "backends/opencl/backend.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "backends/opencl/copy.h"
@@ -70,6 +71,14 @@ class OpenClBackend final : public Backend {
   void copy(const Tensor& to, const Tensor& from, Stream stream) override {
     const Hardware& owner = hardware((from.device().is_host() ? to : from).device());
     copy_tensor(owner, to, from, queue_for(owner, stream));
+  }
+
+  std::optional<std::string> refusal(const Node& node, const DeviceDescription& description) const override {
+    const auto is_float64 = [](Value value) { return value->dtype() == DType::Float64; };
+    if (hardware(description.device).has_float64 ||
+        !(is_float64(&node) || std::ranges::any_of(node.inputs, is_float64)))
+      return std::nullopt;
+    return to_string(description.device) + " has no float64";
   }
 
   bool has_kernel(const Node& node, const DeviceDescription& /*description*/) const override {

@@ -154,6 +154,25 @@ TEST_F(OpenClDevices, LargeProductsFindEachMatrixOfABatch) {
   EXPECT_TRUE(product_on("opencl:4") == product_on("cpu"));
 }
 
+TEST_F(OpenClDevices, OneWithoutFloat64LeavesThatToTheHost) {
+  // Every device of PoCL's has it, so this one, which no other test uses, disowns it.
+  const_cast<opencl::Hardware&>(opencl::hardware("opencl:2")).has_float64 = false;
+  const auto build_on = [](const Device& device) {
+    GraphBuilder b;
+    const Value x = b.input("x", f32, {side, side});
+    const Value wide =
+        b.map(MapOp::Add, {b.cast(x, DType::Float64), b.cast(b.iota({side}, 0), DType::Float64)});
+    b.output("y", b.cast(b.map(MapOp::Sub, {b.map(MapOp::Add, wide, 0x1p-40), wide}), f32));
+    b.output("narrow", b.map(MapOp::Neg, {x}));
+    return compile(std::move(b).finish(), {}, {.device = device});
+  };
+  const Engine engine = build_on("opencl:2");
+  EXPECT_EQ(result(engine, numbers(1)), std::vector(side * side, 0x1p-40F));
+  ASSERT_FALSE(engine.report().fallbacks.empty());
+  EXPECT_EQ(engine.report().fallbacks[0].reason, "opencl:2 has no float64");
+  EXPECT_TRUE(build_on("opencl:4").report().fallbacks.empty());
+}
+
 TEST_F(OpenClDevices, AnAbsentOneIsNamed) {
   EXPECT_THAT([] { engine_on("opencl:99"); },
               ThrowsMessage<DeviceError>(HasSubstr("opencl:99 is not available")));
