@@ -239,3 +239,10 @@ def test_a_saved_language_model_at_other_shapes(architecture, device, tmp_path):
         expected = model(**batch).logits
         found = engine(**on(device, batch))
         assert relative_error(found, expected) <= error_limit(model, batch, expected, "fp32", device)
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+@pytest.mark.filterwarnings("ignore:The tensor attributes")
+def test_an_lstm_keeps_the_shapes_of_its_states(is_traced):
+    model, x = torch.nn.LSTM(8, 4, num_layers=2).eval(), torch.randn(2, 3, 8)
+    assert_matches(roost.compile(torch.jit.trace(model, x) if is_traced else model, (x,))(x), model(x))

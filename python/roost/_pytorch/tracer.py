@@ -16,6 +16,7 @@ from roost._pytorch.branches import Branches
 from roost._pytorch.export import Export
 from roost._pytorch.operators import FallbackOps
 from roost._pytorch.outputs import Outputs
+from roost._pytorch.recurrent import LstmStates
 from roost._structure import Structure
 from roost.errors import Error, InputError, UnsupportedError
 
@@ -79,7 +80,7 @@ class Tracer:
 
             def forward(self, tensors: list[torch.Tensor]) -> list[Any]:
                 args, kwargs = arguments.rebuild(tensors)
-                with branches.watch():
+                with branches.watch(), LstmStates():
                     outputs = Outputs(self.model(*args, **kwargs), varying)
                 varying.update(outputs.varying_numbers)
                 seen.append((outputs.structure, outputs.names))
