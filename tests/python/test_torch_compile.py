@@ -9,9 +9,10 @@ from models import batch_for, build
 from support import assert_matches, on, relative_error
 
 import roost
-from roost.dynamo import FallbackWarning, backend
+from roost import FallbackWarning
+from roost.dynamo import backend
 
-pytestmark = pytest.mark.filterwarnings("error::roost.dynamo.FallbackWarning")
+pytestmark = pytest.mark.filterwarnings("error::roost.FallbackWarning")
 
 
 @pytest.fixture
@@ -44,6 +45,7 @@ def test_the_back_end_is_found_by_name(engines_built):
     assert engines_built() == 1
 
 
+@pytest.mark.opencl
 def test_graph_breaks(device, home, engines_built):
     def function(x):
         y = x.sin() * 2
@@ -162,6 +164,15 @@ def test_inputs_that_begin_to_overlap(mode):
             assert fast(x, x.view(3)).tolist() == [2] * 3
 
 
+@pytest.mark.parametrize("view", [lambda x: x.t(), lambda x: x[:, :2], lambda x: x], ids=["t", "part", "all"])
+def test_an_input_is_written_only_if_eager_writes_it(view):
+    def function(x):
+        return x.contiguous().add_(1) + x.t().reshape(-1).mul_(2).sum()
+
+    given, x = torch.arange(6.0).view(2, 3), torch.arange(6.0).view(2, 3)
+    assert_matches((compiled(function)(view(given)), given), (function(view(x)), x))
+
+
 def test_gradients_are_never_dropped():
     model, x = layers(), torch.randn(3, 8)
     eager = copy.deepcopy(model)
@@ -192,6 +203,8 @@ def test_a_graph_that_cannot_be_compiled_runs_in_pytorch():
     x = torch.ones(1000)
     with pytest.warns(FallbackWarning, match="dropout"):
         assert set(compiled(function)(x).tolist()) == {0, 2}
+    with pytest.raises(roost.UnsupportedError, match="dropout"):
+        compiled(function, require_full_compilation=True)(x)
 
 
 def test_autocast_keeps_its_result_types():
@@ -216,7 +229,8 @@ def test_bad_options_and_inputs_raise():
 def test_language_model(architecture, device, home, engines_built):
     model = build(architecture, use_cache=False)
     fast = compiled(copy.deepcopy(model).to(home), device, True)
-    for rows, length in [(3, 16), (5, 9), (4, 64)]:
+    # On a GPU, Dynamo would trace again for a length that attention finds aligned.
+    for rows, length in [(3, 13), (5, 9), (4, 63)]:
         batch = batch_for(model, rows, length, True)
         assert relative_error(fast(**on(home, batch)).logits, model(**batch).logits) <= 1e-4
     assert engines_built() == 1

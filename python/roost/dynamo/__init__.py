@@ -15,19 +15,15 @@ from torch.utils.weak import WeakIdKeyDictionary
 from roost._compile import compile
 from roost.dynamo._engines import Engines
 from roost.dynamo._graph import SplitGraph
-from roost.errors import InputError, UnsupportedError
+from roost.errors import FallbackWarning, InputError, UnsupportedError
 
-__all__ = ["FallbackWarning", "backend"]
+__all__ = ["backend"]
 
 _OPTIONS = {name for name, p in inspect.signature(compile).parameters.items() if p.kind == p.KEYWORD_ONLY} - {
     "weights",
     "arch",
     "dryrun",
 } | {"freeze_weights"}
-
-
-class FallbackWarning(UserWarning):
-    """A graph runs in PyTorch, since no engine can stand in for it."""
 
 
 def backend(
@@ -69,7 +65,7 @@ class _CompiledGraph:
         operands = self._split.operands(arguments)
         try:
             self._split.check_overlap(operands)
-            results = self._engines_for(arguments).run(operands)
+            results = self._engines_for(arguments).run(self._split.in_memory_order(operands))
         except UnsupportedError as error:
             return self._run_in_pytorch(str(error), arguments)
         return self._split.finish(*operands, *results)
@@ -83,7 +79,8 @@ class _CompiledGraph:
         with self._lock:
             known_stamp, engines = self._by_first_weight.get(weights[0], (None, None))
             if stamp != known_stamp:
-                frozen = {i: arguments[i].detach() for i in self._frozen}
+                ordered = self._split.in_memory_order(self._split.operands(arguments))
+                frozen = {i: ordered[i].detach() for i in self._frozen}
                 engines = Engines(self._split, self._options, frozen)
                 self._by_first_weight[weights[0]] = (stamp, engines)
         assert isinstance(engines, Engines)

@@ -68,7 +68,7 @@ class Engines:
         axes = {
             expression_of(size): _Size(i, axis)
             for i in self._tensors
-            for axis, size in enumerate(examples[i].shape)
+            for axis, size in enumerate(graph.traced_shape(i))
             if isinstance(size, torch.SymInt)
         }
         self._varying = sorted({size.operand for size in axes.values()})
@@ -123,23 +123,27 @@ class Engines:
     def _compile(self, operands: Sequence[Any], inputs: list[torch.Tensor]) -> Engine:
         """For a range of shapes if the graph allows one, else for these."""
         model = self._as_module(operands)
-        traced = [self._examples[i].shape for i in self._tensors]
-        traced += [(0, self._examples[i]) for i in self._integers]
+        traced = [self._graph.traced_shape(i) for i in self._tensors]
+        traced += [[0, self._examples[i]] for i in self._integers]
         if self._varying or self._integers:
             ranges = [
                 TensorArgument("", _range_around(tensor, shape), tensor.device)
                 for tensor, shape in zip(inputs, traced, strict=True)
             ]
             try:
-                return compile(model, ranges, **self._options)
+                return self._build(model, ranges)
             except (FormatError, InputError, UnsupportedError) as error:
                 _log.info("a graph of torch.compile needs an engine for each shape: %s", error)
         try:
-            return compile(model, inputs, **self._options)
+            return self._build(model, inputs)
         except (FormatError, InputError) as error:
             # If the options are at fault, this raises too.
-            compile(torch.nn.Identity(), (torch.zeros(1),), **self._options)
+            self._build(torch.nn.Identity(), [torch.zeros(1)])
             raise UnsupportedError(str(error)) from error
+
+    def _build(self, model: torch.nn.Module, inputs: list[Any]) -> Engine:
+        engine: Engine = compile(model, inputs, **self._options)
+        return engine
 
     def _as_module(self, operands: Sequence[Any]) -> torch.nn.Module:
         module = torch.nn.Module()

@@ -7,7 +7,6 @@ view of an input or of another result, or has the strides that PyTorch would hav
 from __future__ import annotations
 
 import collections
-import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -30,14 +29,14 @@ def _tensors_of(node: fx.Node) -> list[torch.Tensor]:
     return [leaf for leaf in pytree.tree_leaves(example_of(node)) if isinstance(leaf, torch.Tensor)]
 
 
-def hint_of(size: Any) -> int:
+def _hint_of(size: Any) -> int:
     return int(size.node.hint or 0) if isinstance(size, torch.SymInt) else int(size)
 
 
 class SplitGraph:
     """The operands are the graph's arguments, then the tensors that it holds.
 
-    `core` takes the operands and returns a list. `finish` takes the operands, then that list's elements.
+    `core` takes them `in_memory_order` and returns a list. `finish` takes them, then that list's elements.
     """
 
     def __init__(self, module: fx.GraphModule, examples: Sequence[Any]) -> None:
@@ -51,9 +50,10 @@ class SplitGraph:
         ]
         self.sources = [node for node in nodes if node.op == "placeholder"] + self._held
         self.accelerator = first_accelerator(t.device for node in nodes for t in _tensors_of(node))
-        self._written = [
-            i for i, node in enumerate(self.sources) if any(t._version > 0 for t in _versioned(node))
-        ]
+        self._written = [i for i, node in enumerate(self.sources) if _is_written(node)]
+        self._orders = {
+            i: order for i, node in enumerate(self.sources) if (order := _memory_order(example_of(node)))
+        }
 
         returned = module.graph.output_node()
         holders = collections.Counter(
@@ -63,12 +63,21 @@ class SplitGraph:
         core, self._finish = fx.Graph(), fx.Graph()
         self._in_core = {node: core.placeholder(f"{node.name}_") for node in self.sources}
         self._in_finish = {node: self._finish.placeholder(f"{node.name}_") for node in self.sources}
+        for i, order in self._orders.items():
+            source = self.sources[i]
+            self._in_core[source] = core.call_method("permute", (self._in_core[source], _inverse(order)))
         self._results: list[fx.Node] = []
         for node in nodes:
             if node.target is torch._C._set_grad_enabled:
                 self._finish.node_copy(node)
             elif node not in self._in_core and node.op != "output":
                 self._in_core[node] = core.node_copy(node, self._in_core.__getitem__)
+                is_new = isinstance(example_of(node), torch.Tensor) and not _memory_of(node) & _memory_of(
+                    *node.all_input_nodes
+                )
+                if is_new and _is_written(node):
+                    # With an engine's dense inputs, `contiguous` or `reshape` might not have copied.
+                    self._in_core[node] = core.call_method("clone", (self._in_core[node],))
         self._core = core
         for written in (self._in_finish[self.sources[i]] for i in self._written):
             # Autograd must learn of the write, in case it has saved the old values.
@@ -81,6 +90,18 @@ class SplitGraph:
     def operands(self, arguments: Sequence[Any]) -> Sequence[Any]:
         held = [operator.attrgetter(str(node.target))(self._module) for node in self._held]
         return [*arguments, *held] if held else arguments
+
+    def in_memory_order(self, operands: Sequence[Any]) -> list[Any]:
+        """A transposed operand then needs no copy, and is traced with the strides that it has."""
+        ordered = list(operands)
+        for i, order in self._orders.items():
+            ordered[i] = ordered[i].permute(order)
+        return ordered
+
+    def traced_shape(self, position: int) -> list[Any]:
+        """Of a tensor that `core` takes."""
+        shape = example_of(self.sources[position]).shape
+        return [shape[axis] for axis in self._orders.get(position, range(len(shape)))]
 
     def check_overlap(self, operands: Sequence[Any]) -> None:
         """An engine writes its inputs when the call ends, so a view of one would show the old values."""
@@ -95,8 +116,8 @@ class SplitGraph:
         return self._in_finish[node]
 
     def _replay(self, node: fx.Node) -> fx.Node:
-        memory = {memory_of(tensor) for tensor in _tensors_of(node)} & self._shared_memory
-        bases = [n for n in node.all_input_nodes if memory & {memory_of(t) for t in _tensors_of(n)}]
+        memory = _memory_of(node) & self._shared_memory
+        bases = [operand for operand in node.all_input_nodes if memory & _memory_of(operand)]
         if not bases:
             return self._from_engine(node)
         # An operator that works in place gives its operand, which the engine has written already.
@@ -108,19 +129,34 @@ class SplitGraph:
         self._results.append(self._in_core[node])
         if not isinstance(example, torch.Tensor):
             return result
-        axes = list(range(example.dim()))
-        strides = [hint_of(stride) for stride in example.stride()]
-        long_axes = [axis for axis in axes if hint_of(example.shape[axis]) > 1]
-        if 0 not in strides and any(strides[a] < strides[b] for a, b in itertools.pairwise(long_axes)):
-            order = sorted(axes, key=lambda axis: -strides[axis])
+        if order := _memory_order(example):
             self._results[-1] = self._core.call_method("permute", (self._results[-1], order))
-            result = self._finish.call_method("permute", (result, [order.index(axis) for axis in axes]))
+            result = self._finish.call_method("permute", (result, _inverse(order)))
         # The engine may run elsewhere than the model does, and it takes no notice of autocast.
         return self._finish.call_method("to", (result, example.device, example.dtype))
 
 
-def _versioned(node: fx.Node) -> list[torch.Tensor]:
-    return [tensor for tensor in _tensors_of(node) if not tensor.is_inference()]
+def _is_written(node: fx.Node) -> bool:
+    return any(not tensor.is_inference() and tensor._version > 0 for tensor in _tensors_of(node))
+
+
+def _memory_of(*nodes: fx.Node) -> set[int]:
+    return {memory_of(tensor) for node in nodes for tensor in _tensors_of(node)}
+
+
+def _memory_order(example: Any) -> list[int] | None:
+    """The axes from the outermost in, or None if they are in that order already."""
+    if not isinstance(example, torch.Tensor):
+        return None
+    strides = [_hint_of(stride) for stride in example.stride()]
+    telling = [stride for stride, size in zip(strides, example.shape, strict=True) if _hint_of(size) > 1]
+    if 0 in telling or telling == sorted(telling, reverse=True):
+        return None
+    return sorted(range(example.dim()), key=lambda axis: -strides[axis])
+
+
+def _inverse(order: list[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
 
 
 def _layout(node: fx.Node) -> object:
