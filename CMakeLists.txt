@@ -35,6 +35,7 @@ target_link_options(roost PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(roost PROPERTIES INSTALL_RPATH "$ORIGIN")
 roost_embed_kernels(roost kernel_sources.inc src/backends/cuda/kernels/*.cuh src/backends/codegen/kernels/*.inc)
 roost_embed_kernels(roost opencl_sources.inc src/backends/opencl/kernels/*.cl src/backends/codegen/kernels/*.inc)
+include(cmake/backend_interface.cmake)
 
 if(ROOST_PYTHON)
   add_subdirectory(python)

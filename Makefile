@@ -15,6 +15,7 @@ LINT_PACKAGES := clang-format clang-tidy-19
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt $(shell find cmake include src python -name __pycache__ -prune -o -print)
 CPP_FILES := $(shell find include src python/src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+OUT_OF_TREE_FILES := $(shell find examples tests/python -name '*.cpp' -o -name '*.h')
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
@@ -41,7 +42,7 @@ bench: setup
 
 lint: setup lint-packages
 	@echo clang-format
-	@clang-format --dry-run --Werror $(CPP_FILES)
+	@clang-format --dry-run --Werror $(CPP_FILES) $(OUT_OF_TREE_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
@@ -49,7 +50,7 @@ lint: setup lint-packages
 	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p $(BUILD) --quiet
 
 format: $(VENV)/.requirements-installed lint-packages
-	@clang-format -i $(CPP_FILES)
+	@clang-format -i $(CPP_FILES) $(OUT_OF_TREE_FILES)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 

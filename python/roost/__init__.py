@@ -1,6 +1,7 @@
 """Roost compiles a trained model into an engine for one device, and runs it."""
 
 from roost import _core
+from roost._backends import cmake_dir, load_backend
 from roost._compile import compile
 from roost._custom import register_decomposition
 from roost._device import Device, devices
@@ -32,7 +33,9 @@ __all__ = [
     "TensorInfo",
     "UnsupportedError",
     "WeightError",
+    "cmake_dir",
     "compile",
     "devices",
+    "load_backend",
     "register_decomposition",
 ]

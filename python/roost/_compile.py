@@ -113,6 +113,7 @@ def compile(
         threads=threads or 0,
         cache=cache is not False,
         cache_folder=os.fspath(cache) if isinstance(cache, str | os.PathLike) else None,
+        fallback_device="cuda:0" if target and target.kind == "dla" and target.allow_gpu_fallback else None,
         require_full_compilation=bool(require_full_compilation),
         workspace_size=workspace_size,
     )

@@ -2,7 +2,7 @@
 
 #include "bindings.h"
 #include "errors.h"
-#include "roost/device.h"
+#include "roost/backends.h"
 
 namespace nb = nanobind;
 
@@ -15,6 +15,7 @@ NB_MODULE(_core, module) {
     const roost::Device device(name);
     return nb::make_tuple(device.kind(), device.index());
   });
+  module.def("load_backend", roost::load_backend, nb::call_guard<nb::gil_scoped_release>());
   module.def("devices", [] {
     nb::list names;
     for (const roost::Device& device : roost::devices()) names.append(to_string(device));

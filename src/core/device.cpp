@@ -1,27 +1,13 @@
 #include "roost/device.h"
 
-#include <algorithm>
-#include <array>
-#include <cctype>
 #include <charconv>
 
+#include "core/device_kinds.h"
 #include "core/fail.h"
-#include "core/text.h"
+#include "roost/backends.h"
 
 namespace roost {
 namespace {
-
-constexpr std::array<std::string_view, 6> kinds{"cpu", "cuda", "opencl", "dla", "npu", "meta"};
-
-std::string canonical_kind(std::string_view name) {
-  std::string kind(name);
-  std::ranges::transform(kind, kind.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  if (kind == "gpu") return "cuda";
-  if (std::ranges::find(kinds, kind) == kinds.end()) {
-    fail<DeviceError>("unknown kind of device '{}': expected one of {}", name, join(kinds, ", "));
-  }
-  return kind;
-}
 
 int parse_index(std::string_view name) {
   const size_t colon = name.find(':');
@@ -52,6 +38,17 @@ Device Device::target() {
   Device device;
   device.kind_ = "target";
   return device;
+}
+
+std::optional<int> gpu_id(const Device& device) {
+  if (device.kind() == "dla") return 0;
+  if (device.kind() == "cuda" && device.index() != Device::unspecified) return device.index();
+  return std::nullopt;
+}
+
+std::optional<int> dla_core(const Device& device) {
+  if (device.kind() == "dla" && device.index() != Device::unspecified) return device.index();
+  return std::nullopt;
 }
 
 std::string to_string(const Device& device) {

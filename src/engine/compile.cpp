@@ -4,6 +4,7 @@
 #include "core/fail.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "engine/absent_device.h"
 #include "engine/policy.h"
 #include "engine/report.h"
 #include "engine/warm_up.h"
@@ -105,16 +106,17 @@ std::vector<TensorInfo> list_weights(const Graph& placed) {
 }  // namespace
 
 Engine compile(const Graph& graph, const TensorMap& weights, const CompileOptions& options) {
-  const Target target = choose_target(options, false);
+  const CompileOptions used = avoid_absent_device(options);
+  const Target target = choose_target(used, false);
   if (target.device.present) check_weights(graph, weights);
-  const PlacedGraph placed = optimize(graph, target, options, false);
+  const PlacedGraph placed = optimize(graph, target, used, false);
   const SplitGraph split = split_weights(placed.graph);
 
   std::shared_ptr<Engine::State> state;
   std::vector<RecipeGroup> groups = group_recipes(split.weights);
   run_in_parallel(groups.size() + 1, [&](size_t task) {
-    if (task > 0) return build_recipe_program(groups[task - 1], target, options);
-    state = std::make_shared<Engine::State>(Program(make_plan(split.call, target), target, options));
+    if (task > 0) return build_recipe_program(groups[task - 1], target, used);
+    state = std::make_shared<Engine::State>(Program(make_plan(split.call, target), target, used));
   });
 
   const Plan& plan = state->program.plan;
@@ -128,6 +130,7 @@ Engine compile(const Graph& graph, const TensorMap& weights, const CompileOption
     warm_up(*state);
   }
   state->report = make_report(state->program, placed.fallbacks);
+  note_absent_device(state->report, options, target.device.device);
   return Engine(state);
 }
 

@@ -1,5 +1,6 @@
 #include "backends/cpu/backend.h"
 #include "backends/cuda/backend.h"
+#include "backends/dla/limits.h"
 #include "backends/opencl/backend.h"
 #include "target/backend.h"
 
@@ -11,6 +12,7 @@ namespace {
   register_backend(cpu::make_backend());
   register_backend(cuda::make_backend());
   register_backend(opencl::make_backend());
+  register_backend(dla::make_placeholder());
   return true;
 }();
 

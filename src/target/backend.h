@@ -112,7 +112,7 @@ class Backend {
 /// The back end for a kind of device. Throws DeviceError if there is none.
 Backend& backend_for(const Device& device);
 const std::vector<std::unique_ptr<Backend>>& backends();
-/// Only while the library is being loaded.
+/// From any thread. Throws DeviceError if its kind has a back end already. See also target/plugin.h.
 void register_backend(std::unique_ptr<Backend> backend);
 
 /// The device that a model is compiled for, and the host beside it.
