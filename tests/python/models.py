@@ -25,7 +25,7 @@ DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 def build(architecture, **settings):
     """Biases and norm scales are randomised, since zeros and ones would hide a mistake in folding them."""
     kind, sizes = ARCHITECTURES[architecture]
-    model = kind(kind.config_class(**sizes, **settings)).eval()
+    model = kind(kind.config_class(**sizes | settings)).eval()
     for parameter in model.parameters():
         if parameter.dim() == 1:
             parameter.add_(0.1 * torch.randn_like(parameter))
