@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <future>
 #include <vector>
@@ -10,10 +11,10 @@
 namespace roost {
 
 int usable_processors() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? CPU_COUNT(&allowed)
-             : static_cast<int>(std::thread::hardware_concurrency());
+  // One cpu_set_t has room for only 1,024 processors, and Linux allows 8,192.
+  std::array<cpu_set_t, 8> mask{};
+  sched_getaffinity(0, sizeof mask, mask.data());
+  return std::max(1, CPU_COUNT_S(sizeof mask, mask.data()));
 }
 
 void run_in_parallel(size_t count, const std::function<void(size_t)>& task) {

@@ -5,7 +5,7 @@
 
 namespace roost {
 
-/// How many processors this process may run on.
+/// The processors that the calling thread's affinity mask allows.
 int usable_processors();
 
 /// Runs `task(0)` to `task(count - 1)` on short-lived threads and rethrows the first failure. For coarse

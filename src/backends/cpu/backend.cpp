@@ -6,8 +6,8 @@
 
 #include "backends/cpu/executable.h"
 #include "backends/cpu/step.h"
-#include "backends/cpu/threads.h"
 #include "core/fail.h"
+#include "core/parallel.h"
 #include "core/strided_copy.h"
 
 namespace roost::cpu {

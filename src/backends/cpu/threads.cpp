@@ -2,16 +2,15 @@
 
 #include <pthread.h>
 #include <pthreadpool.h>
-#include <sched.h>
 
 #include <algorithm>
-#include <array>
 #include <condition_variable>
 #include <map>
 #include <mutex>
 #include <vector>
 
 #include "core/fail.h"
+#include "core/parallel.h"
 
 namespace roost::cpu {
 namespace {
@@ -62,13 +61,6 @@ class Pools {
 };
 
 }  // namespace
-
-int usable_processors() {
-  // One cpu_set_t has room for only 1,024 processors, and Linux allows 8,192.
-  std::array<cpu_set_t, 8> mask{};
-  sched_getaffinity(0, sizeof mask, mask.data());
-  return std::max(1, CPU_COUNT_S(sizeof mask, mask.data()));
-}
 
 void run_on_threads(int threads, const std::function<void(int)>& work) {
   Pools& pools = Pools::instance();

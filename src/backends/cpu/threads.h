@@ -4,9 +4,6 @@
 
 namespace roost::cpu {
 
-/// The processors that the calling thread's affinity mask allows.
-int usable_processors();
-
 /// Calls `work(0)` to `work(threads - 1)`, on this thread and pooled ones, and waits. The calls need not
 /// overlap. Pooled threads sleep afterwards. Where other callers occupy every processor, it waits its turn.
 void run_on_threads(int threads, const std::function<void(int)>& work);

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <thread>
 
-#include "backends/cpu/threads.h"
+#include "core/parallel.h"
 #include "roost/roost.h"
 
 namespace roost::testing {
@@ -83,7 +83,7 @@ TEST_F(CpuThreads, AffinityMaskLimitsThem) {
     cpu_set_t one{};
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    EXPECT_EQ(cpu::usable_processors(), 1);
+    EXPECT_EQ(usable_processors(), 1);
     EXPECT_TRUE(is_right(engine_with(0)));
   }).join();
 }
