@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests that need an NVIDIA GPU: scripts/test_gpu.sh [conformance] [python] [memcheck]
+# Runs the tests that need an NVIDIA GPU: scripts/test_gpu.sh [conformance] [python] [placement] [memcheck]
 #
 # It builds and downloads nothing. PYTHON names an interpreter that has Roost installed; without it, python3 uses
 # the files that `cmake --install BUILD --prefix python` leaves. ROOST_TESTS names the C++ test program.
@@ -25,6 +25,13 @@ run_conformance() { "$ROOST_TESTS" --gtest_brief=1 --gtest_filter='*/cuda*'; }
 
 run_python() { "$PYTHON" -m pytest tests/python --device cuda -m "not real_weights" -q; }
 
+# Real kernels run as cuda:4, under a driver that refuses whatever is used on the wrong device.
+run_placement() {
+  "${ROOST_TESTS%/*}/roost_stand_in_tests" --gtest_brief=1 &&
+    ROOST_CUDA_DRIVER="${ROOST_TESTS%/*}/libcuda_stand_in.so" "$PYTHON" -m pytest tests/python --device cuda:4 -q \
+      -k "test_placement or exact_across_a_fallback or with_its_embedding_in_pytorch"
+}
+
 # The sanitizer is slow, so it gets the tests with ragged edges, stray indices and every kind of kernel.
 run_memcheck() {
   local filter
@@ -34,13 +41,13 @@ run_memcheck() {
     "$ROOST_TESTS" --gtest_brief=1 --gtest_filter="$filter"
 }
 
-[ $# -gt 0 ] || set -- conformance python memcheck
+[ $# -gt 0 ] || set -- conformance python placement memcheck
 failed=()
 for stage in "$@"; do
   echo "== $stage"
   case $stage in
-    conformance | python | memcheck) "run_$stage" || failed+=("$stage") ;;
-    *) echo "Expected conformance, python or memcheck, found '$stage'." >&2 && exit 2 ;;
+    conformance | python | placement | memcheck) "run_$stage" || failed+=("$stage") ;;
+    *) echo "Expected conformance, python, placement or memcheck, found '$stage'." >&2 && exit 2 ;;
   esac
 done
 if [ ${#failed[@]} -gt 0 ]; then

@@ -4,7 +4,7 @@ import copy
 
 import torch
 import transformers
-from support import on, relative_error
+from support import holder_of, on, relative_error
 
 SMALL = {"vocab_size": 211, "hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
 SMALL |= {"max_position_embeddings": 64, "bos_token_id": 1, "eos_token_id": 2}
@@ -41,6 +41,7 @@ def batch_for(model, rows, length, padded):
 
 def error_limit(model, batch, expected, precision, device):
     """1e-4 in fp32, else twice the error of PyTorch's own run at that precision."""
+    device = holder_of(device)
     if precision == "fp32" or (precision == "tf32" and device == "cpu"):
         return 1e-4
     peer = copy.deepcopy(model).to(device, DTYPES.get(precision))

@@ -17,9 +17,15 @@ def compile_function(function, *inputs, **options):
     return roost.compile(Function(function), inputs, **options)
 
 
+def holder_of(device):
+    """The host holds the tensors for a device that PyTorch lacks: OpenCL, or a GPU of the stand-in driver."""
+    named = roost.Device(device)
+    return str(device) if named.kind == "cuda" and (named.index or 0) < torch.cuda.device_count() else "cpu"
+
+
 def on(device, tensors):
-    """Copies of the tensors in any structure. PyTorch has no OpenCL tensors, so those stay on the host."""
-    device = "cpu" if str(device).startswith("opencl") else device
+    """Copies of the tensors in any structure."""
+    device = holder_of(device)
     return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device, copy=True), tensors)
 
 

@@ -3,7 +3,7 @@ import pickle
 import pytest
 import torch
 from models import batch_for, build, error_limit, trace_with_mask
-from support import assert_matches, on, relative_error
+from support import assert_matches, holder_of, on, relative_error
 
 import roost
 import roost.torch_tensorrt as torch_tensorrt
@@ -35,13 +35,13 @@ def test_a_traced_language_model_with_its_embedding_in_pytorch(architecture, pre
     assert target.kind == roost.Device(device).kind
     assert [(f.op, f.backend, f.requested) for f in report.fallbacks] == [("aten.embedding", "pytorch", True)]
     assert {segment.device for segment in report.segments} <= {target, report.fallbacks[0].device}
-    assert report.fallbacks[0].device == (roost.Device("cpu") if target.kind == "opencl" else target)
+    assert report.fallbacks[0].device == roost.Device(holder_of(target))
     assert any(segment.backend == target.kind for segment in report.segments)
 
     batch = batch_for(model, 1, 128, True)
     expected = model(**batch).logits
     found = compiled(*on(device, [tensor.int() for tensor in batch.values()]))
-    limit = error_limit(model, batch, expected, precision, "cpu" if target.kind == "opencl" else device)
+    limit = error_limit(model, batch, expected, precision, device)
     assert relative_error(found, expected) <= limit
 
 
