@@ -10,9 +10,9 @@ namespace roost {
 namespace {
 
 /// Noise for floats, since zeros run faster than real data and hide faults. Ones make valid ids and masks.
-Tensor made_up(DType dtype, Extents shape) {
+Tensor made_up(DType dtype, Extents shape, const Device& device) {
   constexpr int64_t period = 4099;
-  Tensor tensor = Tensor::empty(dtype, std::move(shape));
+  const Tensor tensor = Tensor::empty(dtype, std::move(shape));
   auto* data = static_cast<char*>(tensor.data());
   const int64_t width = element_bytes(dtype);
   std::minstd_rand generator;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same input every time
@@ -23,7 +23,7 @@ Tensor made_up(DType dtype, Extents shape) {
   for (int64_t done = period * width; done < tensor.byte_count(); done *= 2) {
     std::memcpy(data + done, data, std::min(done, tensor.byte_count() - done));
   }
-  return tensor;
+  return copy_to(tensor, device);
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ void warm_up(Engine::State& state) {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   for (const TensorInfo& input : plan.inputs)
-    inputs.push_back(copy_to(made_up(input.dtype, evaluate(input.shape, symbols)), input.device));
+    inputs.push_back(made_up(input.dtype, evaluate(input.shape, symbols), input.device));
   for (const TensorInfo& output : plan.outputs)
     outputs.push_back(allocate_tensor(output.dtype, evaluate(output.shape, symbols), output.device));
   // Made-up inputs may well be at fault, which concerns nobody.
@@ -47,7 +47,7 @@ void warm_up(Engine::State& state) {
       backend_for(program.device).allocate_shared(program.device, sizeof(Fault));
   const Call call{symbols, inputs, outputs, static_cast<Fault*>(fault.get()), {}, false, true};
   ExecutionContext(program, state.store->addresses()).tune(call, [&](const Buffer& buffer) {
-    return made_up(buffer.dtype, {buffer.elements.evaluate(symbols)});
+    return made_up(buffer.dtype, {buffer.elements.evaluate(symbols)}, buffer.device);
   });
   state.dispatcher->rehearse(call);
 }

@@ -1,6 +1,7 @@
 #include "runtime/context.h"
 
 #include <algorithm>
+#include <set>
 
 namespace roost {
 namespace {
@@ -156,25 +157,27 @@ void ExecutionContext::run(const Call& call) {
 }
 
 void ExecutionContext::tune(const Call& call, const std::function<Tensor(const Buffer&)>& make_up) {
+  const Plan& plan = program_.plan;
   PreparedShape shape = lay_out(call.symbols);
   bind(call, shape.buffers);
-  const auto fill = [&](int buffer) {
-    if (buffer >= 0)
-      copy_tensor(whole(buffer, shape), make_up(program_.plan.buffers[buffer]),
-                  {program_.device, call.stream});
-  };
-  for (size_t i = 0; i < program_.plan.steps.size(); ++i) {
-    const Step& step = program_.plan.steps[i];
-    drain(program_.device, call.stream);
-    if (const auto* transfer = std::get_if<TransferStep>(&step)) {
-      fill(transfer->to);
-    } else if (const auto* segment = std::get_if<CallSegment>(&step)) {
-      for (const BoundCall& bound : segment->calls) {
-        for (const BoundCall::Slot& result : bound.results) fill(result.buffer);
+  std::set<int> earlier;
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    std::set<int> touched;
+    for (const std::vector<int>& buffers : list_accesses(plan.steps[step]))
+      touched.insert(buffers.begin(), buffers.end());
+    if (program_.executables[step] && program_.executables[step]->is_tunable()) {
+      // A segment is run many times, and in the arena it would overwrite what earlier steps hand to it.
+      PreparedShape apart{shape.symbols, shape.buffers, shape.workspaces, {}};
+      std::vector<Tensor> handed;
+      for (const int buffer : touched) {
+        const BufferRole role = plan.buffers[buffer].role;
+        if (earlier.contains(buffer) && (role == BufferRole::Temporary || role == BufferRole::Output))
+          apart.buffers[buffer] = handed.emplace_back(make_up(plan.buffers[buffer])).data();
       }
-    } else if (program_.executables[i]->is_tunable()) {
-      program_.executables[i]->tune(frame_for(i, shape));
+      drain(program_.device, call.stream);
+      program_.executables[step]->tune(frame_for(step, apart));
     }
+    earlier.merge(touched);
   }
 }
 

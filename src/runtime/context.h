@@ -32,8 +32,8 @@ class ExecutionContext {
 
   /// Queues the call behind this context's previous one, whichever stream that was on.
   void run(const Call& call);
-  /// Lets the executables choose their kernels on this call's memory. `make_up` stands in for the steps
-  /// that are not run, and gives a host tensor to put in a buffer.
+  /// Lets the executables choose their kernels on this call's memory. `make_up` gives a tensor to stand in
+  /// for a buffer that an earlier step would have filled.
   void tune(const Call& call, const std::function<Tensor(const Buffer&)>& make_up);
   /// Waits for the calls so far. Any thread may, at any time.
   void wait() const;

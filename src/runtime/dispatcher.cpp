@@ -121,7 +121,8 @@ void Dispatcher::run(std::span<const Tensor> inputs, const OutputProvider& provi
   Caller& caller = this_caller();
   if (waits) wait_for(caller);
   if (!is_recorded) raise_fault(caller, earlier_call);
-  {
+  std::exception_ptr failure;
+  try {
     // A recording may be replayed at any time, so it keeps its context for as long as the engine lives.
     const auto release = [&](ExecutionContext* context) {
       if (!is_recorded) give_back(context);
@@ -130,11 +131,15 @@ void Dispatcher::run(std::span<const Tensor> inputs, const OutputProvider& provi
     if (std::ranges::count(caller.contexts, context.get()) == 0) caller.contexts.push_back(context.get());
     context->run({symbols, inputs, outputs, static_cast<Fault*>(caller.fault.get()),
                   stream.value_or(Stream{}), is_recorded});
+  } catch (const std::exception&) {
+    failure = std::current_exception();
   }
+  // Even if a step has failed: work may be in flight, and a stray index before it may be the cause.
   if (waits) {
     wait_for(caller);
     raise_fault(caller, "");
   }
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace roost

@@ -8,7 +8,7 @@ from support import assert_matches, compile_function, on
 
 import roost
 
-pytestmark = pytest.mark.filterwarnings("ignore::roost.FallbackWarning")
+pytestmark = [pytest.mark.opencl, pytest.mark.filterwarnings("ignore::roost.FallbackWarning")]
 
 X = torch.linspace(-1, 1, 6).reshape(2, 3)
 

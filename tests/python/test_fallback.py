@@ -10,7 +10,7 @@ from support import Function, assert_matches, compile_function, on, vector
 
 import roost
 
-pytestmark = pytest.mark.filterwarnings("ignore::roost.FallbackWarning")
+pytestmark = [pytest.mark.opencl, pytest.mark.filterwarnings("ignore::roost.FallbackWarning")]
 
 aten = torch.ops.aten
 X = torch.linspace(0.5, 3, 12).reshape(3, 4)
@@ -246,3 +246,17 @@ def test_an_error_holds_none_of_the_engines_memory():
     gc.collect()
     inside = raised.value.__cause__.__traceback__.tb_next
     assert inside.tb_frame.f_locals == {}
+
+
+def test_a_failed_call_leaves_no_fault_for_the_next(device):
+    table = torch.stack([torch.eye(2), 4 * torch.eye(2)])
+    engine = compile_function(
+        lambda t, i: torch.linalg.cholesky(t[i]),
+        table,
+        torch.tensor([0]),
+        device=device,
+        fallback_ops=["aten.linalg_cholesky"],
+    )
+    with pytest.raises(roost.InputError, match="index 2 is out of range"):
+        engine(table, torch.tensor([2]))
+    assert_matches(engine(table, torch.tensor([1])), 2 * torch.eye(2)[None])

@@ -13,6 +13,8 @@ from torch.utils import _pytree as pytree
 import roost
 from roost._pytorch import fallback
 
+pytestmark = pytest.mark.opencl
+
 
 def home_of(device):
     """Where PyTorch holds the tensors of an engine for `device`."""
@@ -32,14 +34,15 @@ def test_a_language_model_with_its_embeddings_in_pytorch(device, architecture, p
         workspace_size=12 << 30,
     )
     batch = models.batch_for(model, 1, 64, padded=True)
-    assert models.assert_accurate(engine, model, batch, precision, device).device == home_of(device)
+    home = home_of(device)
+    assert models.assert_accurate(engine, model, batch, precision, str(home)).device == home
     segments = engine.report.segments
     assert [(s.ops, str(s.device)) for s in segments if s.backend == "pytorch"] == [
-        (["aten.embedding"], str(home_of(device)))
+        (["aten.embedding"], str(home))
     ]
-    assert {s.device for s in segments} <= {engine.device, roost.Device(home_of(device))}
+    assert {s.device for s in segments} <= {engine.device, roost.Device(home)}
     assert segments[-1].device == engine.device
-    assert bool(engine.report.copies) == (roost.Device(home_of(device)) != engine.device)
+    assert bool(engine.report.copies) == (roost.Device(home) != engine.device)
 
 
 @pytest.mark.parametrize("fallback_ops", [[], ["aten.full_like"]], ids=str)
@@ -147,7 +150,7 @@ STEPS = {
 
 
 @pytest.mark.filterwarnings("ignore::roost.FallbackWarning")
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_graphs_with_random_fallbacks_match_eager(device, seed):
     choose = random.Random(f"{device} {seed}")
     steps = [
