@@ -6,6 +6,7 @@ from support import assert_matches, compile_function, on
 from torch.utils import _pytree as pytree
 
 import roost
+from roost._pytorch.operators import FallbackOps
 
 
 def sample(rows, dtype):
@@ -64,6 +65,15 @@ def test_dynamic_shapes(family, device):
     engine = compile_function(function, rows, rows, device=device)
     for count in (1, 2, 5, 37):
         assert_family_matches(engine, function, count, dtype, device)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_operator_also_runs_in_pytorch(family, device, monkeypatch):
+    monkeypatch.setattr(FallbackOps, "__contains__", lambda _, target: target.startswith("aten."))
+    dtype, function = FAMILIES[family][0][0], family_function(family)
+    engine = compile_function(function, sample(5, dtype), sample(5, dtype), device=device)
+    assert engine.report.fallbacks
+    assert_family_matches(engine, function, 5, dtype, device)
 
 
 ATTENTION = {
