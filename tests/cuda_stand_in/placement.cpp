@@ -103,6 +103,38 @@ TEST_F(StandIn, RefusesAKernelThatIsHandedAnotherDevicesMemory) {
   call(engine, ids);
 }
 
+TEST_F(StandIn, SegmentsOnTheHostAndCustomKernelsKeepToTheDevice) {
+  constexpr int64_t side = 512;
+  const auto calls = std::make_shared<int>();
+  register_kernel("test.ones", "cuda", [calls](const Invocation& run) {
+    ++*calls;
+    EXPECT_EQ(run.results[0].device(), Device("cuda:4"));
+    const CurrentDevice current(run.device.index());
+    EXPECT_EQ(cuMemsetD8Async(reinterpret_cast<CUdeviceptr>(run.results[0].data()), 1, side,
+                              static_cast<CUstream>(run.stream.handle)),
+              CUDA_SUCCESS);
+  });
+  GraphBuilder b;
+  const Value x = b.input("x", DType::Float16, {side, side});
+  b.set_source("Cos");
+  const Value on_host = b.map(MapOp::Cos, {x});
+  b.set_source("");
+  const Value matrix = b.weight("matrix", DType::Float16, {side, side});
+  const Value ones = b.call({"test.ones", {{DType::UInt8, {side}}}}, {b.matmul(on_host, matrix)})[0];
+  b.output("y", b.matmul(b.map(MapOp::Mul, {on_host, b.cast(ones, DType::Float16)}), matrix));
+  const Engine engine =
+      compile(std::move(b).finish(), {{"matrix", filled(DType::Float16, {side, side}, 1.0 / side)}},
+              {.device = "cuda:4", .fallback_ops = {"Cos"}});
+  EXPECT_EQ(*calls, 0);
+  EXPECT_EQ(engine.report().segments.size(), 4);
+  for (int turn = 1; turn <= 3; ++turn) {
+    const Tensor y = copy_to(engine.run({{"x", filled(DType::Float16, {side, side}, 0)}}).at("y"), "cpu");
+    EXPECT_EQ(*calls, turn);
+    EXPECT_TRUE(!stand_in_has_gpu() || scalar_as<double>(y.at(side + 1)) == 1);
+  }
+  EXPECT_EQ(stand_in_take_touched_devices(), only_device_4);
+}
+
 TEST_F(StandIn, AnEngineTouchesOnlyItsOwnDevice) {
   {
     const Engine engine = compile_block("cuda:4");
