@@ -24,6 +24,14 @@ from roost.errors import FormatError, InputError, UnsupportedError
 _MOST_TRACES = 32
 
 
+class RangeError(InputError):
+    """The model fails in `part` of the declared ranges."""
+
+    def __init__(self, message: str, part: Ranges | None = None) -> None:
+        super().__init__(message)
+        self.part = part or {}
+
+
 def trace_over_ranges(tracer: Tracer) -> Trace:
     axes = [axes_of(tensor) for tensor in tracer.arguments.tensors]
     every_axis = [axis for shape in axes for axis in shape]
@@ -89,8 +97,8 @@ def _cover(
             other, its_guards = _trace_part(tracer, part, shapes, sizes.labels)
             covered = _traced_ranges(other)
         except (InputError, FormatError) as error:
-            raise InputError(
-                f"the range goes beyond what the model allows {_where(part, sizes.ranges)}: {error}"
+            raise RangeError(
+                f"the range goes beyond what the model allows {_where(part, sizes.ranges)}: {error}", part
             ) from error
         _check_alike(trace, other, covered, sizes.ranges)
         open_parts += _outside(part, covered)

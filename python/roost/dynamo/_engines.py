@@ -14,8 +14,11 @@ import torch
 from roost._compile import compile
 from roost._engine import Engine
 from roost._input import Input
+from roost._program import Range
 from roost._pytorch.arguments import TensorArgument
+from roost._pytorch.coverage import RangeError
 from roost._pytorch.operations import expression_of
+from roost._pytorch.sizes import flat_pairs
 from roost.dynamo._graph import SplitGraph, example_of
 from roost.errors import FormatError, InputError, UnsupportedError
 
@@ -123,15 +126,9 @@ class Engines:
     def _compile(self, operands: Sequence[Any], inputs: list[torch.Tensor]) -> Engine:
         """For a range of shapes if the graph allows one, else for these."""
         model = self._as_module(operands)
-        traced = [self._graph.traced_shape(i) for i in self._tensors]
-        traced += [[0, self._examples[i]] for i in self._integers]
         if self._varying or self._integers:
-            ranges = [
-                TensorArgument("", _range_around(tensor, shape), tensor.device)
-                for tensor, shape in zip(inputs, traced, strict=True)
-            ]
             try:
-                return self._build(model, ranges)
+                return self._build_for_ranges(model, inputs)
             except (FormatError, InputError, UnsupportedError) as error:
                 _log.info("a graph of torch.compile needs an engine for each shape: %s", error)
         try:
@@ -140,6 +137,28 @@ class Engines:
             # If the options are at fault, this raises too.
             self._build(torch.nn.Identity(), [torch.zeros(1)])
             raise UnsupportedError(str(error)) from error
+
+    def _build_for_ranges(self, model: torch.nn.Module, inputs: list[torch.Tensor]) -> Engine:
+        shapes = [self._graph.traced_shape(i) for i in self._tensors]
+        shapes += [[0, self._examples[i]] for i in self._integers]
+        ranges = {
+            str(traced): _range_around(size, traced)
+            for size, traced in flat_pairs([tensor.shape for tensor in inputs], shapes)
+            if size > 1 and isinstance(traced, torch.SymInt)
+        }
+        while True:
+            try:
+                return self._build(
+                    model, [_described(*pair, ranges) for pair in zip(inputs, shapes, strict=True)]
+                )
+            except RangeError as error:
+                # Dynamo does not know that a table of positions ends.
+                narrowed = {
+                    name: _without(bounds, error.part.get(name, bounds)) for name, bounds in ranges.items()
+                }
+                if narrowed == ranges:
+                    raise
+                ranges = narrowed
 
     def _build(self, model: torch.nn.Module, inputs: list[Any]) -> Engine:
         engine: Engine = compile(model, inputs, **self._options)
@@ -173,16 +192,26 @@ def _carrier(integer: int, accelerator: torch.device | None) -> torch.Tensor:
     return torch.empty((0, abs(integer)), device=accelerator or "cpu")
 
 
-def _range_around(tensor: torch.Tensor, traced_shape: Sequence[Any]) -> Input:
-    lows, highs, names = [], [], []
-    for size, traced in zip(tensor.shape, traced_shape, strict=True):
-        low = high = size
-        if size > 1 and isinstance(traced, torch.SymInt):
-            bounds = traced.node.shape_env.bound_sympy(traced.node.expr)
-            low, high = 2, size * _HEADROOM
-            if bounds.lower <= size <= bounds.upper:
-                low, high = int(max(low, bounds.lower)), int(min(high, bounds.upper))
-        lows.append(low)
-        highs.append(high)
-        names.append(str(traced.node.expr) if low < high else None)
-    return Input(min_shape=lows, opt_shape=tensor.shape, max_shape=highs, dtype=tensor.dtype, dims=names)
+def _range_around(size: int, traced: torch.SymInt) -> Range:
+    bounds, wanted = traced.node.shape_env.bound_sympy(traced.node.expr), Range(2, size, size * _HEADROOM)
+    if not bounds.lower <= size <= bounds.upper:
+        return wanted
+    return wanted.within(int(max(wanted.min, bounds.lower)), int(min(wanted.max, bounds.upper)))
+
+
+def _without(bounds: Range, part: Range) -> Range:
+    """Stops short of `part`, unless the optimum lies in it."""
+    if part.min > bounds.opt:
+        return bounds.within(bounds.min, part.min - 1)
+    return bounds.within(part.max + 1, bounds.max) if part.max < bounds.opt else bounds
+
+
+def _described(tensor: torch.Tensor, traced_shape: Sequence[Any], ranges: dict[str, Range]) -> TensorArgument:
+    names = [str(traced) if str(traced) in ranges else None for traced in traced_shape]
+    axes = [
+        ranges[name] if name else Range(size, size, size)
+        for name, size in zip(names, tensor.shape, strict=True)
+    ]
+    lows, highs = [axis.min for axis in axes], [axis.max for axis in axes]
+    spec = Input(min_shape=lows, opt_shape=tensor.shape, max_shape=highs, dtype=tensor.dtype, dims=names)
+    return TensorArgument("", spec, tensor.device)
