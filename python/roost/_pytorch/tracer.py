@@ -93,8 +93,7 @@ class Tracer:
             torch.no_grad(),
             torch.autocast("cpu", enabled=False),
             torch.autocast("cuda", enabled=False),
-            # Its search for a contraction order would fix every size.
-            torch.backends.opt_einsum.flags(enabled=False),
+            _without_opt_einsum(),
         ):
             try:
                 exported = torch.export.export(
@@ -130,6 +129,12 @@ def _as_tensor(value: Any) -> torch.Tensor:
 def _is_usable(device: torch.device) -> bool:
     """A fake example may name a GPU that is not here."""
     return device.type == "cpu" or (device.type == "cuda" and (device.index or 0) < torch.cuda.device_count())
+
+
+def _without_opt_einsum() -> contextlib.AbstractContextManager[None]:
+    """Its search for a contraction order would fix every size. `flags` fails to restore a disabled state."""
+    switch = torch.backends.opt_einsum
+    return switch.flags(enabled=False) if switch.enabled else contextlib.nullcontext()
 
 
 @contextlib.contextmanager
