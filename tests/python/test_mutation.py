@@ -115,3 +115,8 @@ def test_a_model_that_writes_to_itself_is_refused(is_buffer):
     with pytest.raises(roost.UnsupportedError, match="count"):
         roost.compile(model, (torch.ones(1),))
     assert model.count.item() == 0
+
+
+def test_a_write_that_reaches_the_input_only_at_some_strides_is_refused():
+    with pytest.raises(roost.UnsupportedError, match="depends on that input's strides"):
+        compile_function(lambda x: x.contiguous().add_(1), torch.ones(2, 3))

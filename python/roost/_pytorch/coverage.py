@@ -49,6 +49,8 @@ def trace_over_ranges(tracer: Tracer) -> Trace:
         conditions = _cover(tracer, trace, shapes, sizes, first.export.guards(symbols))
         trace.program.guards.extend(map(sympy.srepr, conditions))
         _check_smallest(tracer, trace, shapes, sizes)
+    if not tracer.knows_strides and any(sink.updates for sink in trace.program.sinks):
+        _check_strided(tracer, trace, shapes, sizes)
     return trace
 
 
@@ -157,6 +159,21 @@ def _check_smallest(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes
     _check_alike(trace, other, corner, sizes.ranges)
 
 
+def _check_strided(tracer: Tracer, trace: Trace, shapes: list[list[Any]], sizes: Sizes) -> None:
+    """A write to `x.contiguous()` reaches x only if x is dense, and an engine takes inputs of any strides."""
+    point = {label: Range(*[_value_to_trace(bounds)] * 3) for label, bounds in sizes.ranges.items()}
+    try:
+        other, _ = _trace_part(tracer, point, shapes, sizes.labels, is_dense=False)
+    except InputError:
+        # The model itself needs dense inputs.
+        return
+    if not _core.lower_alike(trace.program, other.program, point):
+        raise UnsupportedError(
+            "whether the model writes to its input depends on that input's strides; "
+            "write to the input itself or to a clone of it"
+        )
+
+
 def _check_alike(trace: Trace, other: Trace, part: Ranges, whole: Ranges) -> None:
     if other.structure != trace.structure or not _core.lower_alike(trace.program, other.program, part):
         raise UnsupportedError(
@@ -166,7 +183,7 @@ def _check_alike(trace: Trace, other: Trace, part: Ranges, whole: Ranges) -> Non
 
 
 def _trace_part(
-    tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: dict[Any, str]
+    tracer: Tracer, part: Ranges, shapes: list[list[Any]], labels: dict[Any, str], is_dense: bool = True
 ) -> tuple[Trace, list[Any]]:
     """Also gives the trace's guards, in the symbols of `shapes`."""
     values = {symbol: _value_to_trace(part[label]) for symbol, label in labels.items()}
@@ -175,6 +192,7 @@ def _trace_part(
         Example(
             [int(size.subs(values)) for size in shape],
             [i for i, size in enumerate(shape) if size.free_symbols & varying],
+            is_dense,
         )
         for shape in shapes
     ]

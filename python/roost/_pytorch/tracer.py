@@ -28,6 +28,20 @@ _tracing = threading.RLock()
 class Example:
     shape: list[int]
     dynamic_axes: list[int]
+    is_dense: bool = True
+
+    def make(self, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+        if self.is_dense:
+            return torch.empty(self.shape, dtype=dtype, device=device)
+        # With gaps after every axis, nothing that can copy can make a view instead.
+        padded = torch.empty([size + 1 for size in self.shape] + [2], dtype=dtype, device=device)
+        return padded[(*map(slice, self.shape), 0)]
+
+
+@dataclass(frozen=True)
+class _Placement:
+    inputs: tuple[torch.device, ...]
+    gathers_weights: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,12 +51,17 @@ class ModuleExport:
     output_names: list[str]
 
 
+class WithKnownStrides(torch.nn.Module):
+    """A module whose caller sees to it that tracing with dense inputs gives the writes that are meant."""
+
+
 class Tracer:
     def __init__(
         self, model: torch.nn.Module, arguments: Arguments, fallback_ops: FallbackOps | None = None
     ) -> None:
         self._fallback_ops = fallback_ops
         self.arguments = arguments
+        self.knows_strides = isinstance(model, WithKnownStrides)
         self._model = model
         self._varying_numbers: set[int] = set()
         held = [tensor.device for tensor in (*model.parameters(), *model.buffers())]
@@ -51,22 +70,29 @@ class Tracer:
             t.device if t.device is not None and _is_usable(t.device) else home for t in arguments.tensors
         ]
         # An example's device matters to a model that moves tensors. Any other needs them beside its weights.
-        self._placements = list(dict.fromkeys([tuple(as_given), (home,) * len(as_given)]))
+        self._placements = [
+            _Placement(devices) for devices in dict.fromkeys([tuple(as_given), (home,) * len(as_given)])
+        ]
+        # Weights that lie on several devices, with no moves between them, can be traced only side by side.
+        if len(set(held)) > 1 and all(map(_is_usable, held)):
+            self._placements.append(_Placement((torch.device("cpu"),) * len(as_given), gathers_weights=True))
 
     def trace(self, examples: Sequence[Example]) -> ModuleExport:
         """Raises InputError if the model rejects these shapes."""
-        for devices in self._placements[:-1]:
+        for placement in self._placements[:-1]:
             with contextlib.suppress(InputError):
-                traced = self._trace_on(devices, examples)
+                traced = self._trace_on(placement, examples)
                 if not traced.export.operations.leaves_accelerator_unasked():
-                    self._placements = [devices]
+                    self._placements = [placement]
                     return traced
         return self._trace_on(self._placements[-1], examples)
 
-    def _trace_on(self, devices: Sequence[torch.device], examples: Sequence[Example]) -> ModuleExport:
+    def _trace_on(self, placement: _Placement, examples: Sequence[Example]) -> ModuleExport:
         tensors = [
-            torch.empty(example.shape, dtype=getattr(torch, tensor.spec.dtype or "float32"), device=device)
-            for tensor, example, device in zip(self.arguments.tensors, examples, devices, strict=True)
+            example.make(getattr(torch, tensor.spec.dtype or "float32"), device)
+            for tensor, example, device in zip(
+                self.arguments.tensors, examples, placement.inputs, strict=True
+            )
         ]
         dynamic = [dict.fromkeys(example.dynamic_axes, torch.export.Dim.AUTO) for example in examples]
         seen: list[tuple[Structure, list[str]]] = []
@@ -89,7 +115,7 @@ class Tracer:
         with (
             _tracing,
             _as_in_eval(self._model),
-            _with_copied_attributes(self._model),
+            _with_stand_ins(self._model, placement.gathers_weights),
             torch.no_grad(),
             torch.autocast("cpu", enabled=False),
             torch.autocast("cuda", enabled=False),
@@ -151,19 +177,29 @@ def _as_in_eval(model: torch.nn.Module) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _with_copied_attributes(model: torch.nn.Module) -> Iterator[None]:
-    """Export really carries out a write to a tensor that is neither a parameter nor a buffer."""
+def _with_stand_ins(model: torch.nn.Module, gathers_weights: bool) -> Iterator[None]:
+    """Copies each tensor that is neither a parameter nor a buffer, since export really writes to those.
+
+    With `gathers_weights`, every tensor that is off the host is replaced by a copy there too.
+    """
     registered = {id(tensor) for tensor in (*model.parameters(), *model.buffers())}
+    tables: list[dict[str, Any]] = [t for m in model.modules() for t in (vars(m), m._parameters, m._buffers)]
     held = [
-        (vars(module), name, value)
-        for module in model.modules()
-        for name, value in vars(module).items()
-        if isinstance(value, torch.Tensor) and id(value) not in registered
+        (table, name, value)
+        for table in tables
+        for name, value in table.items()
+        if isinstance(value, torch.Tensor)
+        and (id(value) not in registered or (gathers_weights and not value.is_cpu))
     ]
+    copies: dict[int, torch.Tensor] = {}
     try:
-        for attributes, name, value in held:
-            attributes[name] = value.detach().clone()
+        for table, name, value in held:
+            if id(value) not in copies:
+                copy = value.detach().to("cpu" if gathers_weights else value.device, copy=True)
+                is_parameter = isinstance(value, torch.nn.Parameter)
+                copies[id(value)] = torch.nn.Parameter(copy, requires_grad=False) if is_parameter else copy
+            table[name] = copies[id(value)]
         yield
     finally:
-        for attributes, name, value in held:
-            attributes[name] = value
+        for table, name, value in held:
+            table[name] = value

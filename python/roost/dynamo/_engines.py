@@ -19,6 +19,7 @@ from roost._pytorch.arguments import TensorArgument
 from roost._pytorch.coverage import RangeError
 from roost._pytorch.operations import expression_of
 from roost._pytorch.sizes import flat_pairs
+from roost._pytorch.tracer import WithKnownStrides
 from roost.dynamo._graph import SplitGraph, example_of
 from roost.errors import FormatError, InputError, UnsupportedError
 
@@ -165,7 +166,7 @@ class Engines:
         return engine
 
     def _as_module(self, operands: Sequence[Any]) -> torch.nn.Module:
-        module = torch.nn.Module()
+        module = WithKnownStrides()
         names = {i: self._graph.sources[i].name for i in self._frozen}
         for i, weight in self._frozen.items():
             module.register_buffer(names[i], weight)
