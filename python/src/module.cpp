@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "errors.h"
 #include "roost/backends.h"
+#include "shutdown.h"
 
 namespace nb = nanobind;
 
@@ -21,6 +22,7 @@ NB_MODULE(_core, module) {
     for (const roost::Device& device : roost::devices()) names.append(to_string(device));
     return names;
   });
+  roost::python::finish_calls_at_exit();
   roost::python::register_pytorch_fallback();
   roost::python::bind_frontend(module);
   roost::python::bind_engine(module);

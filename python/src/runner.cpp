@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "shutdown.h"
+
 namespace roost::python {
 namespace {
 
@@ -47,6 +49,7 @@ Tensor Runner::borrow(const PyTorch* torch, nb::object& object, std::string_view
 }
 
 void Runner::run(std::span<nb::object> inputs, std::span<nb::object> outputs) {
+  const CallInFlight in_flight;
   const PyTorch* torch = pytorch_among(inputs, outputs);
   const TorchPlaces* places = torch ? &torch_places(*torch) : nullptr;
 

@@ -1,6 +1,8 @@
 """Operators that run in PyTorch."""
 
 import gc
+import subprocess
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -260,3 +262,23 @@ def test_a_failed_call_leaves_no_fault_for_the_next(device):
     with pytest.raises(roost.InputError, match="index 2 is out of range"):
         engine(table, torch.tensor([2]))
     assert_matches(engine(table, torch.tensor([1])), 2 * torch.eye(2)[None])
+
+
+CALLS_AT_EXIT = """
+import threading, torch, roost
+
+x, started = torch.ones(4), threading.Event()
+engine = roost.compile(torch.nn.Tanh(), (x,), fallback_ops=["aten.tanh"])
+
+def call_for_ever():
+    while True:
+        engine(x)
+        started.set()
+
+threading.Thread(target=call_for_ever, daemon=True).start()
+started.wait()
+"""
+
+
+def test_the_interpreter_exits_cleanly_during_a_call():
+    subprocess.run([sys.executable, "-c", CALLS_AT_EXIT], check=True, timeout=120)
