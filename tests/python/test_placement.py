@@ -107,11 +107,12 @@ def test_pytorch_segments_follow_a_gpu_that_is_not_here(monkeypatch):
     assert {str(segment.device) for segment in planned.segments} == {"cuda:4"} and not planned.copies
 
     engine = roost.compile(model, kwarg_inputs=batch, device="cpu", fallback_ops=names)
-    monkeypatch.setattr(
-        fallback,
-        "invoke",
-        lambda _, *call: calls.append(pytree.tree_map_only(torch.Tensor, torch.clone, call)),
-    )
+
+    def record_and_invoke(device, *call):
+        calls.append(pytree.tree_map_only(torch.Tensor, torch.clone, call))
+        invoke(device, *call)
+
+    monkeypatch.setattr(fallback, "invoke", record_and_invoke)
     engine(**batch)
     assert any(arguments.get("device") == "cpu" for _, arguments, _ in calls)
 

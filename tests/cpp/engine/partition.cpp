@@ -202,8 +202,8 @@ TEST_F(Partitioning, AGuardedCallNeverSeesAStrayIndex) {
 
 TEST_F(Partitioning, TheLibrarysWorkspaceShrinksToTheCeiling) {
   const Graph graph =
-      finish(b.matmul(b.input("x", DType::Float32, {64, 64}), b.weight("w", DType::Float32, {64, 64})));
-  constexpr int64_t ceiling = 1 << 16;
+      finish(b.matmul(b.input("x", DType::Float64, {64, 64}), b.weight("w", DType::Float64, {64, 64})));
+  constexpr int64_t ceiling = 1 << 17;
   EXPECT_GT(compile(graph, {}, on_gpu).report().arena_bytes, ceiling);
   on_gpu.workspace_size = ceiling;
   EXPECT_LE(compile(graph, {}, on_gpu).report().arena_bytes, ceiling);
