@@ -14,7 +14,7 @@ LINT_PACKAGES := clang-format clang-tidy-19
 
 # Folders are listed too, so that removing a file counts as a change.
 PACKAGE_SOURCES := CMakeLists.txt $(shell find cmake include src python -name __pycache__ -prune -o -print)
-CPP_FILES := $(shell find include src python/src tests -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
+CPP_FILES := $(shell find include src python/src tests/cpp tests/cuda_stand_in -name '*.cpp' -o -name '*.h' -o -name '*.cuh')
 OUT_OF_TREE_FILES := $(shell find examples tests/python -name '*.cpp' -o -name '*.h')
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -48,6 +48,8 @@ lint: setup lint-packages
 	$(BIN)/mypy
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy-19 -p $(BUILD) --quiet
+	@printf '%s\n' $(filter %.cpp,$(OUT_OF_TREE_FILES)) | xargs -P $(JOBS) -I FILE clang-tidy-19 --quiet FILE \
+	  -- -std=c++20 -Iinclude -Isrc -I$(BUILD)/interface -Iexamples/npu_backend
 
 format: $(VENV)/.requirements-installed lint-packages
 	@clang-format -i $(CPP_FILES) $(OUT_OF_TREE_FILES)

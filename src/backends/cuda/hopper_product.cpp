@@ -64,20 +64,36 @@ Size block_count(const HopperTiling& tiling, const Shape& extents, int processor
   return tiling.persistent ? min(tiles, processors) : tiles * tiling.splits;
 }
 
+/// The right operand as [N, K].
+View columns_of(const ProductKernel& product) {
+  const View& b = product.b;
+  const size_t column = product.attributes.panels ? 0 : 1;
+  View view{b.argument,
+            b.offset,
+            {b.shape[column], b.shape[1 - column]},
+            {b.strides[column], b.strides[1 - column]}};
+  if (view.shape[0] == 1) view.strides[0] = view.shape[1];
+  return view;
+}
+
+bool can_be_mapped(const View& matrix, const CandidateBuilder& builder) {
+  return builder.has_aligned_rows(matrix) && provably_le(matrix.shape[1], matrix.strides[0]);
+}
+
 }  // namespace
 
 bool suits_hopper_product(const ProductKernel& product, const CandidateBuilder& builder) {
   const DType dtype = builder.dtype(product.a);
-  const Size& depth = product.a.shape.back();
-
-  // Tiles are counted in 32 bits, and only what the weight program has written may be fetched early.
+  if (builder.context().architecture != 90 || !builder.context().switches.hopper_kernels ||
+      dtype == DType::Float64 || product.extents.size() != 2) {
+    return false;
+  }
+  const View right = columns_of(product);
+  // Tiles are counted in 32 bits.
   const bool countable = product.extents[0].upper_bound() < (1 << 30) &&
                          element_count(product.extents).upper_bound() < (int64_t{1} << 38);
-  return builder.context().architecture == 90 && builder.context().switches.hopper_kernels &&
-         dtype != DType::Float64 && product.attributes.panels &&
-         builder.arguments()[product.b.argument].role == BufferRole::Weight && countable && depth != 0 &&
-         codegen::is_multiple(depth * element_bytes(dtype), buffer_alignment) && product.b.strides[1] == 1 &&
-         (product.b.shape[0] == 1 || product.b.strides[0] == depth) && product.b.offset == 0;
+  return countable && is_static(right.shape) && right.shape[1] != 0 && can_be_mapped(right, builder) &&
+         codegen::is_multiple(right.shape[1] * element_bytes(dtype), buffer_alignment);
 }
 
 std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, CandidateBuilder builder) {
@@ -88,8 +104,11 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
   const int64_t depth = product.a.shape[1].constant();
   View left = product.a;
   if (rows.upper_bound() <= 1) left.strides[0] = depth;
-  if (!builder.has_aligned_rows(left) || !provably_le(depth, left.strides[0]))
-    left = builder.add_dense_copy(left);
+  if (!can_be_mapped(left, builder)) left = builder.add_dense_copy(left);
+  const View right = columns_of(product);
+  // Neither is written during a call, and a segment's first kernel waits for all that came before.
+  const BufferRole role = builder.arguments()[right.argument].role;
+  const bool fetches_early = role == BufferRole::Weight || role == BufferRole::Input;
 
   const HopperProblem problem{0, columns, ceil_div(depth * element_bytes(dtype), 128).constant(),
                               context.processors};
@@ -102,7 +121,8 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
       codegen::epilogue_with_bias(product, builder.arguments(), {.kind = Term::Kind::Accumulator});
   const std::string common =
       epilogue_code(epilogue, builder.arguments(), product.extents, context.optimal().size()) +
-      fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n", codegen::index_code(rows));
+      fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n", codegen::index_code(rows)) +
+      fmt::format("constexpr bool fetches_early = {};\n", fetches_early);
 
   const bool rounds = dtype == DType::Float32 && product.attributes.tf32;
   const bool compensated = dtype == DType::Float32 && !rounds;
@@ -116,7 +136,7 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
             multiply_code(dtype, tiling.tile_columns) + "#include \"hopper_product.cuh\"\n",
         block_count(tiling, product.extents, context.processors), tiling.threads(), tiling.shared_bytes(),
         {{builder.address(left), dtype, rows, depth, left.strides[0], tiling.tile_rows(), rounds},
-         {builder.address(product.b), dtype, columns, depth, depth, tiling.tile_columns, rounds}});
+         {builder.address(right), dtype, columns, depth, right.strides[0], tiling.tile_columns, rounds}});
     candidates.push_back(std::move(variant).finish());
     candidates.back().cost = std::bind_front(cost, tiling);
   }

@@ -10,6 +10,7 @@
 //   persistent     a block works through many tiles
 //   band           row tiles that are finished before the next are begun, so that they stay in L2
 //   chunks_ahead   how far the epilogue's loads run ahead of it
+//   fetches_early  no kernel of the call writes the right operand
 //   compensated    Float32 at full accuracy, from three TensorFloat-32 products
 //   stages, chunk_columns, threads
 // clang-format on
@@ -84,6 +85,7 @@ DEVICE void produce(const TensorMap& activations, const TensorMap& weights, Shar
   // The weights set out while the kernel before this one is still running.
   constexpr int ahead = stages < steps ? stages : steps;
   const Tile first = schedule.tile(schedule.first);
+  if constexpr (!fetches_early) await_predecessor();
   EACH (step, ahead) load_weights(first, step, step);
   if constexpr (!persistent) {
     for (int step = ahead; step < steps; ++step) prefetch_box(weights, depth_at(step), first.column);

@@ -5,7 +5,7 @@
 #include "storage.cuh"
 
 // Dependent launch: a kernel may start while the one before it is still running. Until `await_predecessor`
-// it may read only weights and may write nothing, and every kernel has to call it.
+// it may read only weights and inputs, and may write nothing, and every kernel has to call it.
 DEVICE void await_predecessor() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
