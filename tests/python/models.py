@@ -44,6 +44,10 @@ def error_limit(model, batch, expected, precision, device):
     device = holder_of(device)
     if precision == "fp32" or (precision == "tf32" and device == "cpu"):
         return 1e-4
+    if precision == "tf32" and batch["input_ids"].numel() == 1:
+        # For one token PyTorch multiplies in full float32, which says nothing about tf32.
+        batch = {name: tensor.expand(64, 1) for name, tensor in batch.items()}
+        expected = expected.expand(64, -1, -1)
     peer = copy.deepcopy(model).to(device, DTYPES.get(precision))
     before = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("high")

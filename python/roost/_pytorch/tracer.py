@@ -35,7 +35,7 @@ class Example:
             return torch.empty(self.shape, dtype=dtype, device=device)
         # With gaps after every axis, nothing that can copy can make a view instead.
         padded = torch.empty([size + 1 for size in self.shape] + [2], dtype=dtype, device=device)
-        return padded[(*map(slice, self.shape), 0)]
+        return padded.as_strided(self.shape, padded.stride()[:-1])
 
 
 @dataclass(frozen=True)
