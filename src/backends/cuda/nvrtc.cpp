@@ -81,8 +81,7 @@ std::string run_nvrtc(const std::string& source, int architecture) {
     check(nvrtc().nvrtcGetProgramLogSize(program, &size));
     std::string log(size, '\0');
     check(nvrtc().nvrtcGetProgramLog(program, log.data()));
-    fail<DeviceError>("NVRTC could not compile a kernel for sm_{}:\n{}\n{}", architecture, log.c_str(),
-                      source);
+    fail<DeviceError>("NVRTC could not compile a kernel for sm_{}:\n{}", architecture, log.c_str());
   }
   check(nvrtc().nvrtcGetCUBINSize(program, &size));
   std::string cubin(size, '\0');
