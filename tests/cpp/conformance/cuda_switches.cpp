@@ -19,7 +19,7 @@ constexpr DType half = DType::Float16;
 
 /// Products, attention and a norm, each reading what the one before wrote. The last width is odd.
 Value layers(GraphBuilder& b, Value x, const std::function<Value(const Shape&)>& weight, int count) {
-  const Size width = x->size(-1);
+  const Size& width = x->size(-1);
   for (int layer = 0; layer < count; ++layer) {
     const Value heads =
         b.reshape(b.matmul(x, weight({width, width})), {x->size(0), x->size(1), floor_div(width, 64), 64});
