@@ -83,3 +83,9 @@ def test_training_mode_is_refused():
     for part, name in zip(model, ["batch_norm", "dropout"], strict=True):
         with pytest.raises(roost.UnsupportedError, match=f"{name}.*training mode"):
             roost.compile(export(part, (torch.randn(4, 3),)))
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attributes")
+def test_an_exported_lstm_keeps_the_shapes_of_its_states():
+    model, x = torch.nn.LSTM(4, 5, num_layers=2).eval(), torch.randn(3, 2, 4)
+    assert_matches(roost.compile(export(model, (x,)))(x), model(x))

@@ -7,8 +7,14 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 
+def with_real_states(result: Any) -> Any:
+    """While it traces, PyTorch gives an LSTM's final states an axis that they lack in a real run."""
+    output, *states = result
+    return output, *(state.squeeze(1) if state.dim() == 4 else state for state in states)
+
+
 class LstmStates(TorchFunctionMode):
-    """While it traces, PyTorch gives the final states of a batch an axis that they lack in a real run."""
+    """Lets a model's own code see the states' real shape."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -16,5 +22,4 @@ class LstmStates(TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         if func is not torch.lstm and func is not torch.ops.aten.lstm.input:
             return result
-        output, *states = result
-        return output, *(state.squeeze(1) if state.dim() == 4 else state for state in states)
+        return with_real_states(result)
