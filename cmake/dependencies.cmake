@@ -26,6 +26,14 @@ roost_require(XXHASH_INCLUDE_DIR xxHash libxxhash-dev)
 add_library(xxhash::headers INTERFACE IMPORTED)
 target_include_directories(xxhash::headers INTERFACE ${XXHASH_INCLUDE_DIR})
 
+find_package(nlohmann_json 3.11 QUIET)
+roost_require(nlohmann_json_FOUND "JSON for Modern C++ 3.11 or later" nlohmann-json3-dev)
+
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+roost_require(PROTOZERO_INCLUDE_DIR protozero libprotozero-dev)
+add_library(protozero::headers INTERFACE IMPORTED)
+target_include_directories(protozero::headers INTERFACE ${PROTOZERO_INCLUDE_DIR})
+
 # Only the headers: the libraries are opened at first use.
 find_path(OPENCL_INCLUDE_DIR CL/cl.h)
 find_path(CLBLAST_INCLUDE_DIR clblast_c.h)

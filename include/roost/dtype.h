@@ -19,12 +19,34 @@ enum class DType : uint8_t {
   BFloat16,
   Float32,
   Float64,
+  // The rest are opaque: engines move and reinterpret them, but do no arithmetic in them.
+  UInt64,
+  Complex32,
+  Complex64,
+  Complex128,  ///< In tensors only, never in graphs.
+  Float8E4M3FN,
+  Float8E4M3FNUZ,
+  Float8E5M2,
+  Float8E5M2FNUZ,
+  Float8E8M0,
+  Float4E2M1Pair,  ///< Two in a byte, as PyTorch has them.
+  // These five take a byte each, with the value in its low bits.
+  Float4E2M1,
+  Int4,
+  UInt4,
+  Int2,
+  UInt2,
+  String,  ///< On the host only. See Tensor::strings.
 };
 
 int64_t element_bytes(DType dtype);
+bool is_opaque(DType dtype);
+/// False for opaque types.
 bool is_float(DType dtype);
-/// False for Bool.
+/// False for Bool and for opaque types.
 bool is_integer(DType dtype);
+/// The integer type that holds an opaque type's bits. Any other type is its own.
+DType carrier(DType dtype);
 /// Whether `to` holds every value of `from` exactly.
 bool converts_exactly(DType from, DType to);
 /// The type that kernels do arithmetic in for values of `dtype`: Bool, Int64, Float32 or Float64.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,16 +12,6 @@
 #include "roost/tensor.h"
 
 namespace roost {
-
-struct TensorInfo {
-  std::string name;
-  DType dtype;
-  Shape shape;
-  Device device;
-};
-
-/// Gives the memory for output `index`, with the dtype in Engine::outputs, any strides, on any device.
-using OutputProvider = std::function<Tensor(size_t index, const Extents& shape)>;
 
 /// A compiled model. Copies share one engine, which any number of threads may call at once.
 class Engine {

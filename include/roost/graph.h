@@ -14,7 +14,19 @@ struct Type {
   Shape shape;
   /// In a portable graph, Device::target() or the host.
   Device device;
+  Container container = Container::Tensor;
   bool operator==(const Type&) const = default;
+};
+
+/// One of an engine's inputs, outputs or weights.
+struct TensorInfo {
+  std::string name;
+  DType dtype;
+  Shape shape;
+  Device device;
+  Container container = Container::Tensor;
+  /// False, with an empty shape, where only a call tells the rank.
+  bool has_rank = true;
 };
 
 struct Node;
@@ -62,8 +74,18 @@ struct Requirement {
   std::string description;
 };
 
+/// The model's named tensors that are not Weight nodes.
+struct OtherNames {
+  /// A second name of a weight, and the name of its node.
+  std::map<std::string, std::string, std::less<>> tied;
+  /// Nothing reads these.
+  std::vector<std::string> unused;
+  /// These shaped the graph, so they cannot change. They are on the host.
+  TensorMap fixed;
+};
+
 /// An immutable dataflow graph, made by GraphBuilder. Every node is an input, or leads to an output or to a
-/// Call that is not pure.
+/// Control or a Call that is not pure.
 struct Graph {
   std::vector<std::unique_ptr<Node>> nodes;
   std::vector<Value> inputs;
@@ -71,6 +93,8 @@ struct Graph {
   /// By id.
   std::vector<FactorPtr> symbols;
   std::vector<Requirement> requirements;
+  /// Set by front ends. Passes drop it.
+  OtherNames other_names;
 };
 
 std::string to_string(const Type& type);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -18,7 +19,7 @@ class GraphBuilder {
   /// Where nodes without operands live from now on. At first, Device::target().
   void set_device(Device device) { device_ = std::move(device); }
 
-  /// A size that varies between calls. Some input's shape must determine it.
+  /// A size that varies between calls. Some input's shape or a Control must determine it.
   Size symbol(std::string name, SizeRange range);
   /// Has each call checked, unless the ranges prove it. Throws FormatError if they refute it.
   void require(Requirement requirement);
@@ -26,7 +27,7 @@ class GraphBuilder {
   /// Any node, exactly as operators.h defines it. The functions below are conveniences over this one.
   Value add(Operator op, std::vector<Value> inputs = {});
 
-  Value input(std::string name, DType dtype, Shape shape);
+  Value input(std::string name, DType dtype, Shape shape, Container container = Container::Tensor);
   Value weight(std::string name, DType dtype, Shape shape);
   /// Copies a host tensor into the graph.
   Value literal(const Tensor& tensor);
@@ -42,6 +43,7 @@ class GraphBuilder {
   /// `op(x, value)`, with the value in x's dtype.
   Value map(MapOp op, Value x, Scalar value);
   Value cast(Value x, DType dtype);
+  Value bitcast(Value x, DType dtype);
 
   /// These return `x` itself where they would change nothing.
   Value reshape(Value x, const Shape& shape);
@@ -56,6 +58,9 @@ class GraphBuilder {
 
   /// Indices of any integer type are broadcast against each other.
   Value gather(Value data, std::vector<Value> indices);
+  /// `updates` is broadcast to the shape that `gather(data, indices)` has.
+  Value scatter(Value data, Value updates, std::vector<Value> indices,
+                std::optional<ReduceOp> fold = std::nullopt);
   /// Keeps the reduced axes with size 1.
   Value reduce(ReduceOp op, Value x, std::vector<int> axes);
   /// Like `reduce`, for a float `x`, with the sum held in its arithmetic type.
@@ -72,6 +77,26 @@ class GraphBuilder {
   /// A custom operator: one value for each of `op.results`.
   std::vector<Value> call(op::Call op, std::vector<Value> operands);
 
+  /// The elements of an integer tensor of fixed shape, as sizes. Each call waits for them, and fails if one
+  /// is outside `range`, whose `min` may be negative.
+  std::vector<Size> measure(Value integers, SizeRange range);
+  /// A builder for a body. It has this one's symbols so far; values come in through its inputs.
+  GraphBuilder nested() const;
+  /// Runs one body on `operands`, by the one element of `condition`, and gives its outputs. A size in which
+  /// the bodies differ becomes a new symbol.
+  std::vector<Value> branch(Value condition, Graph if_true, Graph if_false, std::vector<Value> operands);
+  /// Runs `body` while the condition holds, at most `trips` times. Either may be null. The body takes the
+  /// trip's Int64 number, then `carried` and `fixed`. It gives the next condition, the next `carried`, and
+  /// any more tensors. The results are the last `carried`, and those tensors stacked along a new first axis.
+  std::vector<Value> loop(Value trips, Value condition, Graph body, std::vector<Value> carried,
+                          const std::vector<Value>& fixed);
+  /// Any Control: one value for each of `op.results`.
+  std::vector<Value> control(op::Control op, std::vector<Value> operands);
+  /// A new symbol for a Control to determine, which is at most `most`.
+  Size unknown_size(const Size& most = largest_size);
+
+  static constexpr int64_t largest_size = (int64_t{1} << 31) - 1;
+
   /// The shape that `a` and `b` broadcast to. Two different symbolic sizes are required to be equal.
   Shape broadcast_shape(const Shape& a, const Shape& b);
 
@@ -81,9 +106,11 @@ class GraphBuilder {
 
  private:
   void require_equal(const Size& a, const Size& b);
+  std::vector<Value> add_with_results(Operator op, size_t count, std::vector<Value> operands);
 
   Graph graph_;
   std::unordered_multimap<size_t, Value> nodes_by_hash_;
+  std::map<Value, std::vector<Size>> measured_;
   std::string source_;
   Device device_ = Device::target();
   int turns_ = 0;

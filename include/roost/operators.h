@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -43,6 +44,12 @@ enum class MapOp : uint8_t {
 /// On Bool, Max is "any" and Min is "all". NaN wins in both. An empty reduction gives the identity.
 enum class ReduceOp : uint8_t { Sum, Product, Min, Max };
 
+/// What holds a value's tensors. Only an Input, a Result and an output may be other than a Tensor, and only
+/// a Control reads them. Their type has the tensors' dtype and no shape.
+enum class Container : uint8_t { Tensor, Sequence, OptionalTensor, OptionalSequence };
+
+struct Graph;
+
 /// One struct for each kind of node, holding its attributes. Axes are never negative.
 namespace op {
 
@@ -51,6 +58,7 @@ struct Input {
   std::string name;
   DType dtype;
   Shape shape;
+  Container container = Container::Tensor;
   bool operator==(const Input&) const = default;
 };
 
@@ -84,10 +92,21 @@ struct Iota {
   bool operator==(const Iota&) const = default;
 };
 
+/// Int64 [2]: the engine's random seed, and a counter that no two runs share. See frontend/random.h.
+struct Seed {
+  bool operator==(const Seed&) const = default;
+};
+
 struct Map {
   MapOp op;
   DType result;
   bool operator==(const Map&) const = default;
+};
+
+/// The operand's bits as another dtype of the same width. Neither is Bool or String.
+struct Bitcast {
+  DType result;
+  bool operator==(const Bitcast&) const = default;
 };
 
 struct Reshape {
@@ -127,6 +146,19 @@ struct Gather {
   bool operator==(const Gather&) const = default;
 };
 
+/// (data, updates, index_0, ..., index_k): data, with `updates` at the places that a Gather of the same
+/// indices would read. Where indices repeat the last in row-major order wins, or all are folded with data's.
+struct Scatter {
+  std::optional<ReduceOp> fold = std::nullopt;
+  bool operator==(const Scatter&) const = default;
+};
+
+/// Int64: the positions along the last axis that put each row in order. It is stable, and NaN is greatest.
+struct Sort {
+  bool descending = false;
+  bool operator==(const Sort&) const = default;
+};
+
 /// Keeps the reduced axes, which are sorted, with size 1.
 struct Reduce {
   ReduceOp op;
@@ -155,6 +187,28 @@ struct MatMul {
   bool tf32 = false;  ///< Float32 operands may be rounded to TensorFloat-32.
   std::optional<Panels> panels = std::nullopt;
   bool operator==(const MatMul&) const = default;
+};
+
+/// One axis of a sliding window: position i of the result, of `length`, reads the operand's positions
+/// i * stride - before + j * dilation for j in [0, size). Those outside the operand are padding.
+struct WindowAxis {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Size before = 0;
+  Size length = 1;
+  bool operator==(const WindowAxis&) const = default;
+};
+
+/// (x [N, space..., C], w [size..., C / groups, O], optional float bias [O]) -> [N, length..., O], padded
+/// with zeros. Types are as in MatMul, and `panels` says how w is stored when seen as a matrix of O columns.
+struct Conv {
+  std::vector<WindowAxis> window;
+  int64_t groups = 1;
+  DType result = DType::Float32;
+  bool tf32 = false;
+  std::optional<Panels> panels = std::nullopt;
+  bool operator==(const Conv&) const = default;
 };
 
 /// (q [B, Q, H, D], k [B, K, G, D], v [B, K, G, E], optional mask [B, H, Q, K]) -> [B, Q, H, E].
@@ -207,6 +261,8 @@ struct CallResult {
   Shape shape;
   /// As in CallOperand.
   std::string read_as = {};
+  /// Always Tensor for a Call.
+  Container container = Container::Tensor;
   bool operator==(const CallResult&) const = default;
 };
 
@@ -242,7 +298,21 @@ struct Call {
   bool operator==(const Call&) const = default;
 };
 
-/// One result of its operand, which is a Call.
+/// A step that the host directs, between runs of kernels: a branch, a loop, reading a size from a tensor, or
+/// an operator on sequences or strings. A size of its results that is a symbol with no value yet gives that
+/// symbol its value. Like a Call it is an empty tensor, with Result nodes for what it computes.
+struct Control {
+  /// "if", "loop", "measure" or an operator of the host's. GraphBuilder makes the first three.
+  std::string name;
+  std::vector<CallResult> results;
+  std::map<std::string, CallArgument, std::less<>> arguments = {};
+  /// Each was built by GraphBuilder::nested, so its first `inherited` symbols are this graph's.
+  std::vector<std::shared_ptr<const Graph>> bodies = {};
+  int inherited = 0;
+  bool operator==(const Control&) const = default;
+};
+
+/// One result of its operand, which is a Call or a Control.
 struct Result {
   int index;
   bool operator==(const Result&) const = default;
@@ -253,8 +323,10 @@ struct Result {
 using Operator =
     std::variant<op::Input, op::Weight, op::Constant, op::Literal, op::Iota, op::Map, op::Reshape,
                  op::Transpose, op::Broadcast, op::Slice, op::Concat, op::Gather, op::Reduce, op::Scan,
-                 op::MatMul, op::Attention, op::Norm, op::Softmax, op::Transfer, op::Call, op::Result>;
+                 op::MatMul, op::Attention, op::Norm, op::Softmax, op::Transfer, op::Call, op::Result,
+                 op::Seed, op::Bitcast, op::Scatter, op::Sort, op::Conv, op::Control>;
 
+std::string to_string(Container container);
 std::string to_string(MapOp op);
 std::string to_string(ReduceOp op);
 

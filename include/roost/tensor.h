@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -32,6 +34,10 @@ class Tensor {
   /// A row-major host tensor of `values`, each converted to `dtype`.
   static Tensor of(DType dtype, Extents shape, std::span<const Scalar> values);
 
+  /// A row-major host tensor of DType::String. Each element is a pointer to a std::string that the tensor
+  /// keeps alive, or null for an empty one.
+  static Tensor strings(Extents shape, std::vector<std::string> values);
+
   void* data() const { return data_; }
   DType dtype() const { return dtype_; }
   const Extents& shape() const { return shape_; }
@@ -43,8 +49,12 @@ class Tensor {
   int64_t byte_count() const { return element_count() * element_bytes(dtype_); }
   bool is_contiguous() const;
 
-  /// The element at a row-major position of a host tensor.
+  /// The element at a row-major position of a host tensor. An opaque one gives its bits.
   Scalar at(int64_t position) const;
+  /// The same for DType::String. It lasts as long as the tensor.
+  std::string_view text_at(int64_t position) const;
+  /// The same memory, kept alive in the same way, seen from `offset` bytes on as another tensor.
+  Tensor viewed_as(DType dtype, Extents shape, Extents strides = {}, int64_t offset = 0) const;
 
  private:
   void* data_ = nullptr;
@@ -54,6 +64,12 @@ class Tensor {
   Device device_;
   std::shared_ptr<void> owner_;
 };
+
+/// What an engine may take or give: nothing, for an optional that is empty; a tensor; or a sequence.
+using Datum = std::variant<std::monostate, Tensor, std::vector<Tensor>>;
+
+/// Gives the memory for an engine's output `index`, with its dtype, any strides, on any device.
+using OutputProvider = std::function<Tensor(size_t index, const Extents& shape)>;
 
 using TensorMap = std::map<std::string, Tensor, std::less<>>;
 

@@ -69,8 +69,8 @@ Scalar load_element(const void* address, DType dtype) {
     case DType::BFloat16: return double{widen_bfloat16(read<uint16_t>(address))};
     case DType::Float32: return double{read<float>(address)};
     case DType::Float64: return read<double>(address);
+    default: return load_element(address, carrier(dtype));
   }
-  return false;
 }
 
 void store_element(void* address, DType dtype, const Scalar& value) {
@@ -87,6 +87,7 @@ void store_element(void* address, DType dtype, const Scalar& value) {
     case DType::BFloat16: return write(address, narrow_to_bfloat16(scalar_as<float>(value)));
     case DType::Float32: return write(address, scalar_as<float>(value));
     case DType::Float64: return write(address, scalar_as<double>(value));
+    default: return store_element(address, carrier(dtype), value);
   }
 }
 

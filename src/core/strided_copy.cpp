@@ -38,6 +38,12 @@ std::vector<CopyAxis> copy_axes(const Tensor& to, const Tensor& from) {
   return axes;
 }
 
+Tensor copy_strings(const Tensor& from) {
+  std::vector<std::string> values(from.element_count());
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = from.text_at(i);
+  return Tensor::strings(from.shape(), std::move(values));
+}
+
 void copy_on_host(const Tensor& to, const Tensor& from) {
   if (to.element_count() == 0) return;
   auto* target = static_cast<char*>(to.data());
@@ -47,7 +53,8 @@ void copy_on_host(const Tensor& to, const Tensor& from) {
     case 1: return copy_block<1>(target, source, axes);
     case 2: return copy_block<2>(target, source, axes);
     case 4: return copy_block<4>(target, source, axes);
-    default: return copy_block<8>(target, source, axes);
+    case 8: return copy_block<8>(target, source, axes);
+    default: return copy_block<16>(target, source, axes);
   }
 }
 

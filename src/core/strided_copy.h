@@ -18,4 +18,7 @@ std::vector<CopyAxis> copy_axes(const Tensor& to, const Tensor& from);
 /// Both are on the host, with one dtype and one shape and any strides.
 void copy_on_host(const Tensor& to, const Tensor& from);
 
+/// A row-major tensor with strings of its own.
+Tensor copy_strings(const Tensor& from);
+
 }  // namespace roost

@@ -1,6 +1,7 @@
 #include "roost/tensor.h"
 
 #include <algorithm>
+#include <bit>
 #include <new>
 
 #include "core/elements.h"
@@ -53,6 +54,33 @@ Tensor Tensor::of(DType dtype, Extents shape, std::span<const Scalar> values) {
     address += element_bytes(dtype);
   }
   return tensor;
+}
+
+Tensor Tensor::strings(Extents shape, std::vector<std::string> values) {
+  struct Storage {
+    std::vector<std::string> values;
+    std::vector<const std::string*> elements;
+  };
+  const auto storage = std::make_shared<Storage>(Storage{std::move(values), {}});
+  for (const std::string& value : storage->values) storage->elements.push_back(&value);
+  Tensor tensor =
+      view(static_cast<void*>(storage->elements.data()), DType::String, std::move(shape), {}, {}, storage);
+  if (tensor.element_count() != std::ssize(storage->values)) {
+    fail<InputError>("a tensor of shape {} needs {} strings, found {}", to_string(tensor.shape_),
+                     tensor.element_count(), storage->values.size());
+  }
+  return tensor;
+}
+
+Tensor Tensor::viewed_as(DType dtype, Extents shape, Extents strides, int64_t offset) const {
+  return view(static_cast<char*>(data_) + offset, dtype, std::move(shape), device_, std::move(strides),
+              owner_);
+}
+
+std::string_view Tensor::text_at(int64_t position) const {
+  if (dtype_ != DType::String) fail<InputError>("expected a tensor of strings, found {}", to_string(dtype_));
+  const auto* text = std::bit_cast<const std::string*>(scalar_as<int64_t>(at(position)));
+  return text == nullptr ? std::string_view() : *text;
 }
 
 int64_t Tensor::element_count() const {

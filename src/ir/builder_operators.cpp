@@ -24,11 +24,11 @@ Shape followed_by(Shape shape, const Shape& rest) {
 
 }  // namespace
 
-Value GraphBuilder::input(std::string name, DType dtype, Shape shape) {
+Value GraphBuilder::input(std::string name, DType dtype, Shape shape, Container container) {
   if (std::ranges::any_of(graph_.inputs, [&](Value other) { return other->as<op::Input>()->name == name; })) {
     fail<FormatError>("two inputs are named '{}'", name);
   }
-  return add(op::Input{std::move(name), dtype, std::move(shape)});
+  return add(op::Input{std::move(name), dtype, std::move(shape), container});
 }
 
 Value GraphBuilder::weight(std::string name, DType dtype, Shape shape) {
@@ -38,6 +38,7 @@ Value GraphBuilder::weight(std::string name, DType dtype, Shape shape) {
 Value GraphBuilder::literal(const Tensor& tensor) {
   if (!tensor.device().is_host())
     fail<DeviceError>("expected a literal on the cpu, found one on {}", to_string(tensor.device()));
+  if (tensor.dtype() == DType::String) return add(op::Literal{copy_strings(tensor)});
   const Tensor owned = Tensor::empty(tensor.dtype(), tensor.shape());
   copy_on_host(owned, tensor);
   return add(op::Literal{owned});
@@ -85,6 +86,12 @@ Value GraphBuilder::map(MapOp op, Value x, Scalar value) { return map(op, {x, co
 
 Value GraphBuilder::cast(Value x, DType dtype) {
   return x->dtype() == dtype ? x : add(op::Map{MapOp::Cast, dtype}, {x});
+}
+
+Value GraphBuilder::bitcast(Value x, DType dtype) {
+  // Opaque values are bits already, so nothing was rounded on the way.
+  if (x->is<op::Bitcast>() && !is_float(x->inputs[0]->dtype())) x = x->inputs[0];
+  return x->dtype() == dtype ? x : add(op::Bitcast{dtype}, {x});
 }
 
 Value GraphBuilder::reshape(Value x, const Shape& shape) {
@@ -159,6 +166,14 @@ Value GraphBuilder::gather(Value data, std::vector<Value> indices) {
     index = broadcast(is_integer(index->dtype()) ? cast(index, DType::Int64) : index, shape);
   indices.insert(indices.begin(), data);
   return add(op::Gather{}, std::move(indices));
+}
+
+Value GraphBuilder::scatter(Value data, Value updates, std::vector<Value> indices,
+                            std::optional<ReduceOp> fold) {
+  const Value places = gather(data, std::move(indices));
+  std::vector<Value> operands = places->inputs;
+  operands.insert(operands.begin() + 1, broadcast(updates, places->shape()));
+  return add(op::Scatter{fold}, std::move(operands));
 }
 
 Value GraphBuilder::reduce(ReduceOp op, Value x, std::vector<int> axes) {

@@ -99,11 +99,13 @@ Value GraphBuilder::add(Operator op, std::vector<Value> inputs) {
         convert(constant->value, is_float(type.dtype) ? arithmetic_type(type.dtype) : type.dtype);
   } else if (std::holds_alternative<op::Reshape>(op)) {
     require_equal(element_count(inputs[0]->shape()), element_count(type.shape));
-  } else if (std::holds_alternative<op::Gather>(op) && element_count(type.shape) != 0) {
+  } else if (const bool scatters = std::holds_alternative<op::Scatter>(op);
+             scatters || std::holds_alternative<op::Gather>(op)) {
     // A stray index is redirected to position 0, which therefore has to exist.
-    for (int axis = 0; axis + 1 < std::ssize(inputs); ++axis) {
+    const Size picked = element_count(scatters ? inputs[1]->shape() : type.shape);
+    for (int axis = 0; axis + (scatters ? 2 : 1) < std::ssize(inputs) && picked != 0; ++axis) {
       const Size& extent = inputs[0]->size(axis);
-      require({extent - min(element_count(type.shape), 1), Requirement::Test::NonNegative,
+      require({extent - min(picked, 1), Requirement::Test::NonNegative,
                fmt::format("the indexed size {} not to be zero", to_string(extent))});
     }
   }
@@ -124,7 +126,12 @@ Value GraphBuilder::add(Operator op, std::vector<Value> inputs) {
 
 std::vector<Value> GraphBuilder::call(op::Call op, std::vector<Value> operands) {
   if (!op.pure && op.turn == 0) op.turn = ++turns_;
-  std::vector<Value> results(op.results.size());
+  const size_t count = op.results.size();
+  return add_with_results(std::move(op), count, std::move(operands));
+}
+
+std::vector<Value> GraphBuilder::add_with_results(Operator op, size_t count, std::vector<Value> operands) {
+  std::vector<Value> results(count);
   const Value node = add(std::move(op), std::move(operands));
   for (int index = 0; index < std::ssize(results); ++index) results[index] = add(op::Result{index}, {node});
   return results;

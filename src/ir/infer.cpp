@@ -15,6 +15,7 @@ void expect(bool condition, std::string_view expectation) {
 bool may_equal(const Size& a, const Size& b) { return !provably_le(a + 1, b) && !provably_le(b + 1, a); }
 
 int category(DType dtype) {
+  if (is_opaque(dtype)) return 0;
   return is_float(dtype) ? MapOpInfo::Floats : (is_integer(dtype) ? MapOpInfo::Integers : MapOpInfo::Bools);
 }
 
@@ -23,11 +24,12 @@ class Inference {
  public:
   explicit Inference(std::span<const Value> inputs) : inputs_(inputs) {}
 
-  Type operator()(const op::Input& op) const { return source(op.dtype, op.shape); }
+  Type operator()(const op::Input& op) const { return contained(source(op.dtype, op.shape), op.container); }
+  Type operator()(const op::Seed& /*op*/) const { return source(DType::Int64, {2}); }
   Type operator()(const op::Constant& op) const { return source(op.dtype, {}); }
 
   Type operator()(const op::Weight& op) const {
-    expect(is_static(op.shape), "a weight of fixed shape");
+    expect(is_static(op.shape) && op.dtype != DType::String, "a weight of numbers and of fixed shape");
     return source(op.dtype, op.shape);
   }
 
@@ -51,10 +53,19 @@ class Inference {
       expect(inputs_[i]->dtype() == (is_condition ? DType::Bool : last->dtype()),
              is_condition ? "a bool condition" : "operands of one dtype");
     }
-    expect((facts.operand_types & category(last->dtype())) != 0, "a dtype that the operation is defined for");
+    expect(op.op == MapOp::Where ||
+               ((facts.operand_types & category(last->dtype())) != 0 && !is_opaque(op.result)),
+           "a dtype that the operation is defined for");
     expect(op.op == MapOp::Cast || op.result == (facts.gives_bool ? DType::Bool : last->dtype()),
            "the result dtype that the operation gives");
     return {op.result, last->shape(), {}};
+  }
+
+  Type operator()(const op::Bitcast& op) const {
+    for (const DType dtype : {only()->dtype(), op.result})
+      expect(dtype != DType::Bool && dtype != DType::String, "numbers");
+    expect(element_bytes(only()->dtype()) == element_bytes(op.result), "dtypes of one width");
+    return {op.result, only()->shape(), {}};
   }
 
   Type operator()(const op::Reshape& op) const {
@@ -110,19 +121,23 @@ class Inference {
     return like_operand(shape);
   }
 
-  Type operator()(const op::Gather& /*op*/) const {
-    expect(inputs_.size() >= 2 && std::ssize(inputs_) - 1 <= inputs_[0]->rank(),
-           "one index for each leading axis");
-    Shape shape = inputs_[1]->shape();
-    const auto indices = inputs_.subspan(1);
-    for (const Value index : indices) {
-      expect(index->dtype() == DType::Int64 && index->shape() == shape, "int64 indices of one shape");
-    }
-    shape.insert(shape.end(), inputs_[0]->shape().begin() + std::ssize(indices), inputs_[0]->shape().end());
-    return like_operand(shape);
+  Type operator()(const op::Gather& /*op*/) const { return like_operand(picked_shape(1)); }
+
+  Type operator()(const op::Scatter& op) const {
+    const Shape picked = picked_shape(2);
+    expect(inputs_[1]->shape() == picked && inputs_[1]->dtype() == inputs_[0]->dtype(),
+           "updates of the data's dtype, one for each place");
+    if (op.fold) expect_foldable(*op.fold);
+    return inputs_[0]->type;
+  }
+
+  Type operator()(const op::Sort& /*op*/) const {
+    expect(only()->rank() > 0 && !is_opaque(only()->dtype()), "numbers of rank 1 or more");
+    return {DType::Int64, only()->shape(), {}};
   }
 
   Type operator()(const op::Reduce& op) const {
+    expect_count(1, 1);
     expect_foldable(op.op);
     expect(std::ranges::adjacent_find(op.axes, std::greater_equal()) == op.axes.end(),
            "each axis once, in order");
@@ -135,8 +150,8 @@ class Inference {
   }
 
   Type operator()(const op::Scan& op) const {
-    expect_foldable(op.op);
     expect_axis(only(), op.axis);
+    expect_foldable(op.op);
     return only()->type;
   }
 
@@ -144,7 +159,7 @@ class Inference {
     expect_count(2, 3);
     const Value a = inputs_[0];
     const Value b = inputs_[1];
-    expect(a->dtype() == b->dtype() && a->dtype() != DType::Bool, "numbers of one dtype");
+    expect(a->dtype() == b->dtype() && category(a->dtype()) > MapOpInfo::Bools, "numbers of one dtype");
     expect(arithmetic_type(op.result) == arithmetic_type(a->dtype()),
            "a result of the operands' arithmetic type");
     expect(a->rank() >= 2 && b->rank() >= 2, "matrices");
@@ -154,10 +169,34 @@ class Inference {
     right[right.size() - 2] = a->size(-1);
     if (op.panels) right = {ceil_div(op.panels->columns, op.panels->width), a->size(-1), op.panels->width};
     expect(b->shape() == right && (!op.panels || a->rank() == 2), "shapes [..., M, K] and [..., K, N]");
-    if (inputs_.size() == 3) {
-      expect(inputs_[2]->shape() == Shape{shape.back()} && is_float(inputs_[2]->dtype()),
-             "a float bias of shape [N]");
+    expect_bias(shape.back());
+    return {op.result, shape, {}};
+  }
+
+  Type operator()(const op::Conv& op) const {
+    expect_count(2, 3);
+    const Value x = inputs_[0];
+    const Value w = inputs_[1];
+    expect(x->dtype() == w->dtype() && category(x->dtype()) > MapOpInfo::Bools &&
+               arithmetic_type(op.result) == arithmetic_type(x->dtype()),
+           "numbers of one dtype");
+    expect(x->rank() == std::ssize(op.window) + 2 && w->rank() > 0 && op.groups > 0,
+           "a window for each axis of space");
+    const Size columns = op.panels ? op.panels->columns : w->size(-1);
+    Shape shape{x->size(0)};
+    Shape filter;
+    for (const op::WindowAxis& axis : op.window) {
+      expect(axis.size > 0 && axis.stride > 0 && axis.dilation > 0, "positive sizes, strides and dilations");
+      shape.push_back(axis.length);
+      filter.emplace_back(axis.size);
     }
+    filter.push_back(floor_div(x->size(-1), op.groups));
+    if (op.panels) filter = {ceil_div(columns, op.panels->width), element_count(filter)};
+    filter.push_back(op.panels ? op.panels->width : columns);
+    expect(w->shape() == filter && mod(x->size(-1), op.groups) == 0 && mod(columns, op.groups) == 0,
+           "shapes [N, ..., C] and [..., C / groups, O], with groups dividing C and O");
+    expect_bias(columns);
+    shape.push_back(columns);
     return {op.result, shape, {}};
   }
 
@@ -207,13 +246,39 @@ class Inference {
     return {DType::Bool, {0}, {}};
   }
 
+  Type operator()(const op::Control& op) const {
+    for (const auto& entry : op.arguments) expect_operands(entry.second);
+    return {DType::Bool, {0}, {}};
+  }
+
   Type operator()(const op::Result& op) const {
-    const auto* call = only()->as<op::Call>();
-    expect(call != nullptr && op.index >= 0 && op.index < std::ssize(call->results), "a result of a call");
-    return {call->results[op.index].dtype, call->results[op.index].shape, {}};
+    const std::span<const op::CallResult> results = results_of(*only());
+    expect(op.index >= 0 && op.index < std::ssize(results), "a result of a call");
+    return contained({results[op.index].dtype, results[op.index].shape, {}}, results[op.index].container);
   }
 
  private:
+  /// Of what the operands from `first_index` on pick from the first.
+  Shape picked_shape(int first_index) const {
+    expect(std::ssize(inputs_) > first_index && std::ssize(inputs_) - first_index <= inputs_[0]->rank(),
+           "one index for each leading axis");
+    const auto indices = inputs_.subspan(first_index);
+    Shape shape = indices[0]->shape();
+    for (const Value index : indices) {
+      expect(index->dtype() == DType::Int64 && index->shape() == shape, "int64 indices of one shape");
+    }
+    shape.insert(shape.end(), inputs_[0]->shape().begin() + std::ssize(indices), inputs_[0]->shape().end());
+    return shape;
+  }
+  static Type contained(Type type, Container container) {
+    expect(container == Container::Tensor || type.shape.empty(), "no shape for a sequence or an optional");
+    type.container = container;
+    return type;
+  }
+  void expect_bias(const Size& columns) const {
+    expect(inputs_.size() < 3 || (inputs_[2]->shape() == Shape{columns} && is_float(inputs_[2]->dtype())),
+           "a float bias with one value for each column");
+  }
   void expect_operands(const op::CallArgument& argument) const {
     if (const auto* operand = std::get_if<op::CallOperand>(&argument.held))
       expect(operand->position >= 0 && operand->position < std::ssize(inputs_),
@@ -229,7 +294,7 @@ class Inference {
     expect(axis >= 0 && axis < x->rank(), "an axis of the operand");
   }
   void expect_foldable(ReduceOp op) const {
-    expect((info(combiner(op)).operand_types & category(only()->dtype())) != 0, "numbers");
+    expect((info(combiner(op)).operand_types & category(inputs_[0]->dtype())) != 0, "numbers");
   }
 
   Value only() const {
@@ -248,7 +313,8 @@ class Inference {
 /// A node joins an operand that is on the host; placement brings the other operands there.
 Device infer_device(const Operator& op, std::span<const Value> inputs, const Device& source_device) {
   if (const auto* transfer = std::get_if<op::Transfer>(&op)) return transfer->device;
-  if (inputs.empty()) return source_device;
+  // What a Control gives lies where the nodes after it want it.
+  if (inputs.empty() || std::holds_alternative<op::Control>(op)) return source_device;
   const bool on_host = std::ranges::any_of(inputs, [](Value input) { return input->type.device.is_host(); });
   return on_host ? Device() : inputs[0]->type.device;
 }
@@ -256,10 +322,13 @@ Device infer_device(const Operator& op, std::span<const Value> inputs, const Dev
 }  // namespace
 
 Type infer_type(const Operator& op, std::span<const Value> inputs, const Device& device) {
+  const auto is_tensor = [](Value input) { return input->type.container == Container::Tensor; };
+  expect(std::holds_alternative<op::Control>(op) || std::ranges::all_of(inputs, is_tensor), "tensors");
   Type type = std::visit(Inference(inputs), op);
+  carrier(type.dtype);
   expect(std::ranges::all_of(type.shape, [](const Size& size) { return size.upper_bound() >= 0; }),
          "no negative size");
-  type.device = infer_device(op, inputs, device);
+  type.device = type.dtype == DType::String ? Device() : infer_device(op, inputs, device);
   return type;
 }
 

@@ -93,6 +93,11 @@ const MapOpInfo& info(MapOp op) { return map_ops[static_cast<size_t>(op)]; }
 
 std::string to_string(MapOp op) { return std::string(info(op).name); }
 
+std::string to_string(Container container) {
+  constexpr std::array names{"tensor", "sequence", "optional tensor", "optional sequence"};
+  return names[static_cast<size_t>(container)];
+}
+
 std::string to_string(ReduceOp op) {
   constexpr std::array names{"sum", "product", "min", "max"};
   return names[static_cast<size_t>(op)];
@@ -136,7 +141,15 @@ bool op::Constant::operator==(const Constant& other) const {
   return std::bit_cast<uint64_t>(*mine) == std::bit_cast<uint64_t>(*theirs);
 }
 
-bool has_effects(const Node& node) { return node.is<op::Call>() && !node.as<op::Call>()->pure; }
+std::span<const op::CallResult> results_of(const Node& node) {
+  if (const auto* call = node.as<op::Call>()) return call->results;
+  if (const auto* control = node.as<op::Control>()) return control->results;
+  return {};
+}
+
+bool has_effects(const Node& node) {
+  return node.is<op::Control>() || (node.is<op::Call>() && !node.as<op::Call>()->pure);
+}
 
 bool op::CallArgument::operator==(const CallArgument& other) const {
   const double* mine = std::get_if<double>(&held);

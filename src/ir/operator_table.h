@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "roost/graph.h"
@@ -30,7 +31,9 @@ Scalar identity(ReduceOp op, DType dtype);
 bool is_view(const Node& node);
 /// Whether the node is a Cast that loses nothing.
 bool is_widening(const Node& node);
-/// Whether the node is a Call that is not pure.
+/// Those that a Call or a Control declares. Other nodes have none.
+std::span<const op::CallResult> results_of(const Node& node);
+/// Whether the node is a Control, or a Call that is not pure.
 bool has_effects(const Node& node);
 
 /// The value of every element of `x`, if it is a Constant under any views.

@@ -19,6 +19,15 @@ std::string matmul_text(const op::MatMul& op) {
   return text;
 }
 
+std::string conv_text(const op::Conv& op) {
+  const auto axis_text = [](const op::WindowAxis& axis) {
+    return fmt::format("{} by {} every {} from {}", axis.size, axis.dilation, axis.stride,
+                       to_string(-axis.before));
+  };
+  return fmt::format("conv{}({}, groups={})", op.tf32 ? " tf32" : "", join(op.window, ", ", axis_text),
+                     op.groups);
+}
+
 std::string attention_text(const op::Attention& op) {
   return fmt::format("attention{}(scale={}{}{})", op.tf32 ? " tf32" : "", op.scale,
                      op.causal_offset ? ", causal_offset=" + to_string(*op.causal_offset) : "",
@@ -72,12 +81,22 @@ std::string to_string(const Operator& op) {
             return fmt::format("transfer({})", to_string(transfer.device));
           },
           [](const op::Call& call) { return fmt::format("call({})", call.name); },
+          [](const op::Control& control) { return fmt::format("control({})", control.name); },
+          [](const op::Seed&) { return string("seed"); },
+          [](const op::Bitcast&) { return string("bitcast"); },
+          [](const op::Scatter& scatter) {
+            return scatter.fold ? "scatter " + to_string(*scatter.fold) : "scatter";
+          },
+          [](const op::Sort& sort) { return string(sort.descending ? "sort descending" : "sort"); },
+          [](const op::Conv& conv) { return conv_text(conv); },
           [](const op::Result& result) { return fmt::format("result({})", result.index); },
       },
       op);
 }
 
 std::string to_string(const Type& type) {
+  if (type.container != Container::Tensor)
+    return fmt::format("{} of {}", to_string(type.container), to_string(type.dtype));
   return fmt::format("{}{} on {}", to_string(type.dtype), to_string(type.shape), to_string(type.device));
 }
 

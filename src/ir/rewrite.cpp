@@ -14,6 +14,12 @@ bool attributes_are_static(const Operator& op) {
       Overloaded{
           [](const op::Input&) { return false; },
           [](const op::Call&) { return false; },
+          [](const op::Control&) { return false; },
+          [](const op::Seed&) { return false; },
+          [](const op::Conv& conv) {
+            return std::ranges::all_of(conv.window,
+                                       [](const op::WindowAxis& axis) { return axis.before.is_constant(); });
+          },
           [](const op::Iota& iota) { return iota.start.is_constant() && is_static(iota.steps); },
           [](const op::Slice& slice) { return slice.start.is_constant(); },
           [](const op::Attention& attention) { return attention.causal_offset.value_or(0).is_constant(); },

@@ -41,7 +41,7 @@ Graph compute_in_float32(const Graph& graph, bool tf32) {
     if (node.is<op::Call>()) return wide[node.id] = builder.add(node.op, narrow);
     std::vector<Value> inputs = node.inputs;
     for (Value& input : inputs) input = wide[input->id];
-    const Value result = builder.add(in_float32(node, tf32), inputs);
+    const Value result = builder.add(in_float32(node, tf32), node.is<op::Bitcast>() ? narrow : inputs);
     wide[node.id] = builder.cast(result, widened(node.dtype()));
     return builder.cast(result, node.dtype());
   });

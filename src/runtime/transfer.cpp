@@ -1,5 +1,7 @@
 #include "runtime/transfer.h"
 
+#include "core/fail.h"
+#include "core/strided_copy.h"
 #include "target/backend.h"
 
 namespace roost {
@@ -55,6 +57,11 @@ void drain(const Device& device, Stream stream) {
 }
 
 Tensor copy_to(const Tensor& tensor, const Device& device) {
+  if (tensor.dtype() == DType::String) {
+    if (!device.is_host())
+      fail<DeviceError>("strings stay on the host, so they cannot go to {}", to_string(device));
+    return copy_strings(tensor);
+  }
   const bool is_named = device.index() != Device::unspecified;
   Tensor copy =
       allocate_like(tensor, is_named ? device : Device(device.kind(), backend_for(device).default_index()));

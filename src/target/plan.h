@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "roost/engine.h"
+#include "roost/graph.h"
 #include "target/kernel.h"
 
 namespace roost {

@@ -31,6 +31,12 @@ std::optional<Scalar> Item::scalar() const {
   return std::nullopt;
 }
 
+DType computed_dtype(std::string_view name) {
+  const DType dtype = parse_dtype(name);
+  if (is_opaque(dtype)) fail<UnsupportedError>("the dtype {} is not supported", name);
+  return dtype;
+}
+
 Item list_of(const std::vector<Value>& values) {
   std::vector<Item> items;
   items.reserve(values.size());
@@ -145,7 +151,7 @@ DType Call::result_dtype() {
   ignore({"dtype"});
   if (operation_.results.empty() || !operation_.results[0].tensor)
     fail<FormatError>("it has no tensor result");
-  return parse_dtype(operation_.results[0].tensor->dtype);
+  return computed_dtype(operation_.results[0].tensor->dtype);
 }
 
 void Call::check_all_read() const {

@@ -34,6 +34,9 @@ struct Item {
   std::optional<Scalar> scalar() const;
 };
 
+/// Throws UnsupportedError for a dtype that Roost does no arithmetic in.
+DType computed_dtype(std::string_view name);
+
 Item list_of(const std::vector<Value>& values);
 
 /// One use of an operator, as its lowering sees it. Arguments are read by their names in the schema, and

@@ -70,7 +70,7 @@ int64_t foreign_element_bytes(std::string_view dtype) {
 
 op::CallResult held_result(const std::string& dtype, Shape shape) {
   const int64_t bytes = foreign_element_bytes(dtype);
-  if (bytes == 0) return {parse_dtype(dtype), std::move(shape)};
+  if (bytes == 0) return {computed_dtype(dtype), std::move(shape)};
   shape.emplace_back(bytes);
   return {DType::UInt8, std::move(shape), dtype};
 }

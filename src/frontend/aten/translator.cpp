@@ -93,7 +93,7 @@ Value Translator::make_source(const Source& source, const Device& device) {
     const Tensor& data = source.data;
     return data.shape().empty() ? builder_.constant(data.at(0), data.dtype()) : builder_.literal(data);
   }
-  const DType dtype = parse_dtype(source.tensor.dtype);
+  const DType dtype = computed_dtype(source.tensor.dtype);
   const Shape shape = shape_of(source.tensor);
   Value& value = workspace_.sources[{source.kind, source.label}];
   if (!value) {
@@ -271,7 +271,7 @@ void Translator::bind(const Result& result, Item item) {
   if (const Value* tensor = item.as<Value>(); tensor && result.tensor) {
     const Type& type = (*tensor)->type;
     const Shape recorded = shape_of(*result.tensor);
-    if (type.dtype != parse_dtype(result.tensor->dtype) || type.shape.size() != recorded.size()) {
+    if (type.dtype != computed_dtype(result.tensor->dtype) || type.shape.size() != recorded.size()) {
       fail<FormatError>("it gives {}, but {}{} was recorded", to_string(type), result.tensor->dtype,
                         to_string(recorded));
     }

@@ -55,6 +55,7 @@ class Grouper {
       if (is_source(*node) || is_written_in_parts(*node) || node->is<op::Attention>() || is_external(*node)) {
         groups_[node->id].stored = true;
       }
+      if (node->is<op::Bitcast>()) groups_[skip_reshapes(node->inputs[0])->id].stored = true;
       if (!reads_whole_tensors(*node)) continue;
       for (const Value operand : node->inputs) {
         const Value base = is_external(*node) ? skip_reshapes(operand) : choose_base(operand);
@@ -120,7 +121,9 @@ class Grouper {
   }
 
   bool can_inline(Value node, const Access& access) {
-    if (in_epilogue_[node->id] || generated_[node->id] || is_view(*node) || is_widening(*node)) return true;
+    if (in_epilogue_[node->id] || generated_[node->id] || is_view(*node) || is_widening(*node) ||
+        node->is<op::Bitcast>())
+      return true;
     if (access.shared || kernel_sizes_[access.root->id] > most_nodes_in_kernel) return false;
     if (const auto* map = node->as<op::Map>()) {
       // Kernels compute what is the same along a row once.
@@ -143,7 +146,7 @@ class Grouper {
       access = {node, nullptr, false, false};
       if (folds_rows) join_rows(node, access);
     }
-    if (reads_whole_tensors(*node)) return;
+    if (reads_whole_tensors(*node) || node->is<op::Bitcast>()) return;
 
     ++kernel_sizes_[access.root->id];
     if (folds_rows) access.repeated = false;

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "ir/operator_table.h"
+#include "passes/fusion/grouping.h"
 
 namespace roost {
 
@@ -13,11 +14,14 @@ using Kind = Term::Kind;
 KernelBuilder::KernelBuilder(Plan& plan, const std::vector<int>& buffers, Value root, int axes)
     : plan_(plan), buffers_(buffers), root_(root), next_variable_(axes) {}
 
-int KernelBuilder::argument(int buffer) {
-  const auto found = std::ranges::find(kernel_.arguments, buffer, &Argument::buffer);
+int KernelBuilder::argument(int buffer, DType read_as) {
+  const DType dtype = carrier(read_as);
+  const auto found = std::ranges::find_if(kernel_.arguments, [&](const Argument& known) {
+    return known.buffer == buffer && known.dtype == dtype;
+  });
   if (found != kernel_.arguments.end()) return static_cast<int>(found - kernel_.arguments.begin());
   const Buffer& facts = plan_.buffers[buffer];
-  kernel_.arguments.push_back({buffer, facts.dtype, facts.role, facts.elements});
+  kernel_.arguments.push_back({buffer, dtype, facts.role, facts.elements});
   return static_cast<int>(kernel_.arguments.size()) - 1;
 }
 
@@ -50,16 +54,19 @@ Kernel KernelBuilder::finish(decltype(Kernel::work) work) && {
   return std::move(kernel_);
 }
 
+int KernelBuilder::load(int buffer, Value node, const Coordinates& position) {
+  return add_indexed({.kind = Kind::Load,
+                      .type = arithmetic_type(node->dtype()),
+                      .index = flatten(position, node->shape()),
+                      .argument = argument(buffer, node->dtype())});
+}
+
 int KernelBuilder::element(Value node, const Coordinates& position) {
   for (auto [entry, end] = known_.equal_range(node); entry != end; ++entry) {
     if (entry->second.first == position) return entry->second.second;
   }
   const int buffer = node == root_ ? -1 : buffers_[node->id];
-  const int term = buffer < 0 ? compute(node, position)
-                              : add_indexed({.kind = Kind::Load,
-                                             .type = arithmetic_type(node->dtype()),
-                                             .index = flatten(position, node->shape()),
-                                             .argument = argument(buffer)});
+  const int term = buffer < 0 ? compute(node, position) : load(buffer, node, position);
   known_.emplace(node, std::pair{position, term});
   return term;
 }
@@ -75,6 +82,7 @@ int KernelBuilder::compute(Value node, const Coordinates& position) {
     for (size_t axis = 0; axis < position.size(); ++axis) value = value + iota->steps[axis] * position[axis];
     return add_indexed({.kind = Kind::Index, .type = type, .index = value});
   }
+  if (node->is<op::Bitcast>()) return load(buffers_[skip_reshapes(node->inputs[0])->id], node, position);
   if (node->is<op::Map>()) return compute_map(node, position);
   if (node->is<op::Concat>()) return compute_concat(node, position);
   if (node->is<op::Gather>()) return compute_gather(node, position);

@@ -16,7 +16,7 @@ class KernelBuilder {
   KernelBuilder(Plan& plan, const std::vector<int>& buffers, Value root, int axes);
 
   /// The position in Kernel::arguments of one of the plan's buffers.
-  int argument(int buffer);
+  int argument(int buffer) { return argument(buffer, plan_.buffers[buffer].dtype); }
   /// An operand that is read in place.
   View view(Value operand, Value base);
   /// Reduce and Scan nodes read their operand at this position.
@@ -29,6 +29,8 @@ class KernelBuilder {
   Kernel finish(decltype(Kernel::work) work) &&;
 
  private:
+  int argument(int buffer, DType read_as);
+  int load(int buffer, Value node, const Coordinates& position);
   int element(Value node, const Coordinates& position);
   int compute(Value node, const Coordinates& position);
   int compute_map(Value node, const Coordinates& position);
