@@ -29,11 +29,16 @@ class Engine {
   ///
   /// With a stream of the engine's device the call is queued there, and memory on that device must stay
   /// valid until the stream has done it. Without one, or if a tensor is on another device, the call waits.
+  /// So does one with control flow, or with sizes that depend on data.
   void run(std::span<const Tensor> inputs, const OutputProvider& provide_output,
            std::optional<Stream> stream = std::nullopt) const;
   /// The same by name. Outputs that are not supplied are allocated. Returns all of them.
   TensorMap run(const TensorMap& inputs, TensorMap outputs = {},
                 std::optional<Stream> stream = std::nullopt) const;
+
+  /// For any engine, those that take or give strings, sequences or optionals included. The results are new,
+  /// on the devices in `outputs()`. It always waits.
+  std::vector<Datum> call(std::span<const Datum> inputs, std::optional<Stream> stream = std::nullopt) const;
 
   /// Waits for this thread's calls and throws any fault that they met on the device.
   void synchronize() const;

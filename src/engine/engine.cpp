@@ -3,19 +3,61 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/overloaded.h"
 #include "core/text.h"
 #include "engine/state.h"
 
 namespace roost {
 namespace {
 
-Dispatcher& dispatcher_of(Engine::State& state) {
-  if (!state.dispatcher) {
+void check_present(const Engine::State& state) {
+  if (!state.target.device.present) {
     fail<DeviceError>(
         "this engine was built with arch=\"{}\" for hardware elsewhere: it can be inspected but not run",
-        state.architecture);
+        state.target.device.architecture);
   }
-  return *state.dispatcher;
+}
+
+Queue queue_for(const Engine::State& state, std::optional<Stream> stream) {
+  const Device& device = state.target.device.device;
+  if (stream && backend_for(device).is_recording(device, *stream))
+    fail<InputError>("this engine waits for results on the host, so its stream cannot be captured");
+  return {device, stream.value_or(Stream{})};
+}
+
+/// Writes the updated inputs, and gives the other outputs in memory that the engine may share.
+std::vector<Datum> run_script(const Engine::State& state, std::span<const Datum> inputs, const Queue& queue) {
+  std::vector<Datum> outputs = state.director->run(inputs, queue);
+  const std::vector<size_t>& updated = state.script->updated_inputs;
+  // An output may be the very input that is about to be overwritten.
+  for (size_t i = 0; i < outputs.size() && !updated.empty(); ++i) {
+    if (auto* tensor = std::get_if<Tensor>(&outputs[i])) *tensor = copy_to(*tensor, tensor->device());
+  }
+  for (size_t i = 0; i < updated.size(); ++i)
+    copy_tensor(std::get<Tensor>(inputs[updated[i]]), std::get<Tensor>(outputs[state.outputs.size() + i]),
+                queue);
+  drain(queue.device, queue.stream);
+  outputs.resize(state.outputs.size());
+  return outputs;
+}
+
+void deliver(const TensorInfo& expected, const Tensor& result, const Tensor& output, const Queue& queue) {
+  if (expected.dtype == DType::String) {
+    fail<InputError>(
+        "output '{}' cannot be written to memory on {}: strings stay on the host, in a tensor that the "
+        "engine makes",
+        expected.name, to_string(output.device()));
+  }
+  check_output(expected, result.shape(), output);
+  copy_tensor(output, result, queue);
+  drain(queue.device, queue.stream);
+}
+
+const Tensor& tensor_in(const Datum& result, const TensorInfo& expected) {
+  if (expected.container != Container::Tensor)
+    fail<InputError>("output '{}' is a {}, which only Engine::call can give", expected.name,
+                     to_string(expected.container));
+  return std::get<Tensor>(result);
 }
 
 void check_names(const TensorMap& given, const std::vector<TensorInfo>& known, std::string_view what) {
@@ -29,15 +71,51 @@ void check_names(const TensorMap& given, const std::vector<TensorInfo>& known, s
 
 }  // namespace
 
-const Device& Engine::device() const { return state_->program.device; }
-const std::vector<TensorInfo>& Engine::inputs() const { return state_->program.plan.inputs; }
+const Device& Engine::device() const { return state_->target.device.device; }
+const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
 const std::vector<TensorInfo>& Engine::weights() const { return state_->weights; }
 const Report& Engine::report() const { return state_->report; }
 
 void Engine::run(std::span<const Tensor> inputs, const OutputProvider& provide_output,
                  std::optional<Stream> stream) const {
-  dispatcher_of(*state_).run(inputs, provide_output, stream);
+  check_present(*state_);
+  if (!state_->script) return state_->stages[0]->dispatcher->run(inputs, provide_output, stream);
+  const Queue queue = queue_for(*state_, stream);
+  const std::vector<Datum> results =
+      run_script(*state_, std::vector<Datum>(inputs.begin(), inputs.end()), queue);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor& result = tensor_in(results[i], outputs()[i]);
+    deliver(outputs()[i], result, provide_output(i, result.shape()), queue);
+  }
+}
+
+std::vector<Datum> Engine::call(std::span<const Datum> inputs, std::optional<Stream> stream) const {
+  check_present(*state_);
+  const Queue queue = queue_for(*state_, stream);
+  if (!state_->script) {
+    std::vector<Tensor> tensors;
+    for (const Datum& input : inputs) {
+      if (!std::holds_alternative<Tensor>(input)) fail<InputError>("this engine takes tensors only");
+      tensors.push_back(std::get<Tensor>(input));
+    }
+    std::vector<Datum> results(outputs().size());
+    const auto provide = [&](size_t index, const Extents& shape) {
+      return results[index].emplace<Tensor>(
+          allocate_tensor(outputs()[index].dtype, shape, outputs()[index].device));
+    };
+    run(tensors, provide, queue.stream);
+    synchronize();
+    return results;
+  }
+  std::vector<Datum> results = run_script(*state_, inputs, queue);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto own = [&](Tensor& tensor) { tensor = copy_to(tensor, outputs()[i].device); };
+    std::visit(Overloaded{own, [&](std::vector<Tensor>& sequence) { std::ranges::for_each(sequence, own); },
+                          [](std::monostate) {}},
+               results[i]);
+  }
+  return results;
 }
 
 TensorMap Engine::run(const TensorMap& inputs, TensorMap outputs, std::optional<Stream> stream) const {
@@ -49,6 +127,16 @@ TensorMap Engine::run(const TensorMap& inputs, TensorMap outputs, std::optional<
     if (found == inputs.end()) fail<InputError>("the input '{}' is missing", input.name);
     ordered.push_back(found->second);
   }
+  if (state_->script) {
+    const std::vector<Datum> results = call(std::vector<Datum>(ordered.begin(), ordered.end()), stream);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const TensorInfo& output = this->outputs()[i];
+      const Tensor& result = tensor_in(results[i], output);
+      if (const auto [given, is_new] = outputs.emplace(output.name, result); !is_new)
+        deliver(output, result, given->second, queue_for(*state_, stream));
+    }
+    return outputs;
+  }
   const auto provide = [&](size_t index, const Extents& shape) {
     const TensorInfo& output = this->outputs()[index];
     if (!outputs.contains(output.name))
@@ -59,6 +147,9 @@ TensorMap Engine::run(const TensorMap& inputs, TensorMap outputs, std::optional<
   return outputs;
 }
 
-void Engine::synchronize() const { dispatcher_of(*state_).synchronize(); }
+void Engine::synchronize() const {
+  check_present(*state_);
+  if (!state_->script) state_->stages[0]->dispatcher->synchronize();
+}
 
 }  // namespace roost

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/text.h"
+#include "ir/rewrite.h"
 #include "target/calls.h"
 
 namespace roost {
@@ -53,7 +54,7 @@ Target choose_target(const CompileOptions& options, bool is_dry_run) {
 void check_fallback_ops(const Graph& graph, const CompileOptions& options) {
   if (options.fallback_ops.empty()) return;
   std::set<std::string> sources;
-  for (const auto& node : graph.nodes) sources.insert(node->source);
+  for (const Value node : all_nodes(graph)) sources.insert(node->source);
   sources.erase("");
   for (const std::string& name : options.fallback_ops) {
     if (!sources.contains(name)) {

@@ -54,10 +54,24 @@ std::string mebibytes(int64_t bytes) {
 
 }  // namespace
 
-Report make_report(const Program& program, const std::vector<Report::Fallback>& fallbacks) {
+void add_to_report(Report& report, const Script& script) {
+  constexpr std::string_view directed =
+      "the host directs control flow, sizes that depend on data, sequences and strings";
+  for (const Script::Step& step : script.steps) {
+    if (step.stage >= 0) continue;
+    auto segment = std::ranges::find(report.segments, "host", &Report::Segment::backend);
+    if (segment == report.segments.end())
+      segment = report.segments.insert(segment, {"host", Device(), {}, std::string(directed)});
+    const std::string& name = step.source.empty() ? step.control.name : step.source;
+    if (std::ranges::count(segment->ops, name) == 0) segment->ops.push_back(name);
+    for (const Script& body : step.bodies) add_to_report(report, body);
+  }
+}
+
+void add_to_report(Report& report, const Program& program, const std::vector<Report::Fallback>& fallbacks) {
   const Plan& plan = program.plan;
   const std::vector<int64_t> symbols = optimal_symbols(plan.symbols);
-  Report report;
+
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     if (const auto* transfer = std::get_if<TransferStep>(&plan.steps[i])) {
       const Buffer& from = plan.buffers[transfer->from];
@@ -70,10 +84,11 @@ Report make_report(const Program& program, const std::vector<Report::Fallback>& 
                                                     : std::ssize(list_accesses(plan.steps[i]));
     }
   }
-  report.weight_bytes = WeightStore::bytes_needed(program);
-  report.fallbacks = fallbacks;
+  report.weight_bytes += WeightStore::bytes_needed(program);
+  for (const Report::Fallback& fallback : fallbacks) {
+    if (std::ranges::count(report.fallbacks, fallback) == 0) report.fallbacks.push_back(fallback);
+  }
   for (const int64_t bytes : program.lay_out(symbols).bytes) report.arena_bytes += bytes;
-  return report;
 }
 
 std::string to_string(const Report& report) {

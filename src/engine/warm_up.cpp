@@ -28,14 +28,16 @@ Tensor made_up(DType dtype, Extents shape, const Device& device) {
 
 }  // namespace
 
-void warm_up(Engine::State& state) {
-  const Program& program = state.program;
+void warm_up(Stage& stage) {
+  const Program& program = stage.program;
   const Plan& plan = program.plan;
   if (std::ranges::none_of(program.executables,
                            [](const auto& executable) { return executable && executable->is_tunable(); }))
     return;
 
   const std::vector<int64_t> symbols = optimal_symbols(plan.symbols);
+  const auto is_met = [&](const Requirement& requirement) { return holds(requirement, symbols); };
+  if (stage.has_measured_sizes || !std::ranges::all_of(plan.requirements, is_met)) return;
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
   for (const TensorInfo& input : plan.inputs)
@@ -46,10 +48,10 @@ void warm_up(Engine::State& state) {
   const std::shared_ptr<void> fault =
       backend_for(program.device).allocate_shared(program.device, sizeof(Fault));
   const Call call{symbols, inputs, outputs, static_cast<Fault*>(fault.get()), {}, false, true};
-  ExecutionContext(program, state.store->addresses()).tune(call, [&](const Buffer& buffer) {
+  ExecutionContext(program, stage.store->addresses()).tune(call, [&](const Buffer& buffer) {
     return made_up(buffer.dtype, {buffer.elements.evaluate(symbols)}, buffer.device);
   });
-  state.dispatcher->rehearse(call);
+  stage.dispatcher->rehearse(call);
 }
 
 }  // namespace roost

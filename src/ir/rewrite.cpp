@@ -9,23 +9,11 @@
 namespace roost {
 namespace {
 
-bool attributes_are_static(const Operator& op) {
-  return std::visit(
-      Overloaded{
-          [](const op::Input&) { return false; },
-          [](const op::Call&) { return false; },
-          [](const op::Control&) { return false; },
-          [](const op::Seed&) { return false; },
-          [](const op::Conv& conv) {
-            return std::ranges::all_of(conv.window,
-                                       [](const op::WindowAxis& axis) { return axis.before.is_constant(); });
-          },
-          [](const op::Iota& iota) { return iota.start.is_constant() && is_static(iota.steps); },
-          [](const op::Slice& slice) { return slice.start.is_constant(); },
-          [](const op::Attention& attention) { return attention.causal_offset.value_or(0).is_constant(); },
-          [](const auto&) { return true; },
-      },
-      op);
+void collect_sizes(const op::CallArgument& argument, Shape& sizes) {
+  if (const auto* size = std::get_if<Size>(&argument.held)) sizes.push_back(*size);
+  if (const auto* list = std::get_if<std::vector<op::CallArgument>>(&argument.held)) {
+    for (const op::CallArgument& element : *list) collect_sizes(element, sizes);
+  }
 }
 
 }  // namespace
@@ -61,6 +49,56 @@ Graph rewrite(const Graph& graph, const RewriteRule& rule) {
   return std::move(builder).finish();
 }
 
+Graph copy_of(const Graph& graph) {
+  Graph copy{{}, graph.inputs, graph.outputs, graph.symbols, graph.requirements, graph.other_names};
+  const auto redirect = [&](Value& value) { value = copy.nodes[value->id].get(); };
+  for (const auto& node : graph.nodes)
+    std::ranges::for_each(copy.nodes.emplace_back(std::make_unique<Node>(*node))->inputs, redirect);
+  std::ranges::for_each(copy.inputs, redirect);
+  std::ranges::for_each(copy.outputs, redirect, &Output::value);
+  return copy;
+}
+
+std::vector<Value> all_nodes(const Graph& graph) {
+  std::vector<Value> nodes;
+  for (std::vector<const Graph*> pending{&graph}; !pending.empty();) {
+    const Graph& next = *pending.back();
+    pending.pop_back();
+    for (const auto& node : next.nodes) {
+      nodes.push_back(node.get());
+      if (const auto* control = node->as<op::Control>()) {
+        for (const auto& body : control->bodies) pending.push_back(body.get());
+      }
+    }
+  }
+  return nodes;
+}
+
+Shape sizes_of(const Node& node) {
+  Shape sizes = node.shape();
+  const auto add = [&](const Shape& more) { sizes.insert(sizes.end(), more.begin(), more.end()); };
+  std::visit(
+      Overloaded{
+          [&](const op::Iota& iota) {
+            sizes.push_back(iota.start);
+            add(iota.steps);
+          },
+          [&](const op::Slice& slice) { sizes.push_back(slice.start); },
+          [&](const op::Attention& attention) { sizes.push_back(attention.causal_offset.value_or(0)); },
+          [&](const op::Conv& conv) {
+            for (const op::WindowAxis& axis : conv.window) sizes.push_back(axis.before);
+          },
+          [&](const op::Call& call) {
+            for (const auto& entry : call.arguments) collect_sizes(entry.second, sizes);
+            for (const op::CallResult& result : call.results) add(result.shape);
+            for (const op::CallIndex& index : call.indices) sizes.push_back(index.extent);
+          },
+          [](const auto&) {},
+      },
+      node.op);
+  return sizes;
+}
+
 Uses::Uses(const Graph& graph) : readers_(graph.nodes.size()), is_output_(graph.nodes.size()) {
   for (const auto& node : graph.nodes) {
     for (const Value input : node->inputs) {
@@ -75,8 +113,10 @@ std::vector<bool> find_invariant_nodes(const Graph& graph) {
   std::vector<bool> invariant(graph.nodes.size());
   for (const auto& node : graph.nodes) {
     invariant[node->id] =
-        is_static(node->shape()) && attributes_are_static(node->op) &&
-        std::ranges::all_of(node->inputs, [&](Value input) -> bool { return invariant[input->id]; });
+        !node->is<op::Input>() && !node->is<op::Seed>() && !node->is<op::Call>() &&
+        !node->is<op::Control>() &&
+        std::ranges::all_of(node->inputs, [&](Value input) -> bool { return invariant[input->id]; }) &&
+        is_static(sizes_of(*node));
   }
   return invariant;
 }

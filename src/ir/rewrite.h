@@ -17,6 +17,14 @@ Graph rewrite(const Graph& graph, const RewriteRule& rule);
 /// A builder that has the graph's symbols and requirements but no nodes.
 GraphBuilder builder_like(const Graph& graph);
 
+Graph copy_of(const Graph& graph);
+
+/// The graph's nodes and those of its bodies, at any depth.
+std::vector<Value> all_nodes(const Graph& graph);
+
+/// The sizes in a node's shape and attributes.
+Shape sizes_of(const Node& node);
+
 /// Who reads each node of a graph.
 class Uses {
  public:

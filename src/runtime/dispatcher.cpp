@@ -12,10 +12,19 @@ constexpr std::string_view earlier_call = "an earlier call was at fault, and its
 
 }  // namespace
 
-Dispatcher::Dispatcher(const Program& program, std::vector<void*> weights)
+void check_output(const TensorInfo& expected, const Extents& shape, const Tensor& output) {
+  if (output.dtype() != expected.dtype || output.shape() != shape) {
+    fail<InputError>("output '{}': expected {}{}, found {}{}", expected.name, to_string(expected.dtype),
+                     to_string(shape), to_string(output.dtype()), to_string(output.shape()));
+  }
+  if (output.data() == nullptr && output.element_count() > 0)
+    fail<InputError>("output '{}' has no memory", expected.name);
+}
+
+Dispatcher::Dispatcher(const Program& program, std::vector<void*> weights, bool is_stage)
     : program_(program),
       backend_(backend_for(program.device)),
-      signature_(program.plan),
+      signature_(is_stage ? std::nullopt : std::optional(Signature::of_inputs(program.plan))),
       weights_(std::move(weights)) {}
 
 Dispatcher::Caller& Dispatcher::this_caller() {
@@ -65,13 +74,7 @@ std::vector<Tensor> Dispatcher::collect_outputs(std::span<const Tensor> inputs,
   for (size_t i = 0; i < plan.outputs.size() - plan.updated_inputs.size(); ++i) {
     const TensorInfo& expected = plan.outputs[i];
     const Extents shape = evaluate(expected.shape, symbols);
-    const Tensor& output = outputs.emplace_back(provide_output(i, shape));
-    if (output.dtype() != expected.dtype || output.shape() != shape) {
-      fail<InputError>("output '{}': expected {}{}, found {}{}", expected.name, to_string(expected.dtype),
-                       to_string(shape), to_string(output.dtype()), to_string(output.shape()));
-    }
-    if (output.data() == nullptr && output.element_count() > 0)
-      fail<InputError>("output '{}' has no memory", expected.name);
+    check_output(expected, shape, outputs.emplace_back(provide_output(i, shape)));
   }
   for (const size_t input : plan.updated_inputs) outputs.push_back(inputs[input]);
   return outputs;
@@ -101,7 +104,9 @@ void Dispatcher::rehearse(const Call& call) {
 
 void Dispatcher::run(std::span<const Tensor> inputs, const OutputProvider& provide_output,
                      std::optional<Stream> stream) {
-  const std::vector<int64_t> symbols = signature_.bind(inputs);
+  std::vector<int64_t> symbols(program_.plan.symbols.size());
+  signature_.value().bind(inputs, symbols);  // NOLINT(bugprone-unchecked-optional-access)
+  check_requirements(program_.plan.requirements, program_.plan.symbols, symbols);
   const std::vector<Tensor> outputs = collect_outputs(inputs, provide_output, symbols);
   const auto is_local = [&](const Tensor& tensor) { return tensor.device() == program_.device; };
   const bool waits = !stream || program_.device.is_host() || !std::ranges::all_of(inputs, is_local) ||
@@ -118,7 +123,18 @@ void Dispatcher::run(std::span<const Tensor> inputs, const OutputProvider& provi
         to_string(program_.device));
   }
 
+  launch({symbols, inputs, outputs, nullptr, stream.value_or(Stream{}), is_recorded}, waits);
+}
+
+void Dispatcher::run_and_wait(std::span<const int64_t> symbols, std::span<const Tensor> inputs,
+                              std::span<const Tensor> outputs, Stream stream) {
+  launch({symbols, inputs, outputs, nullptr, stream}, true);
+}
+
+void Dispatcher::launch(Call call, bool waits) {
+  const bool is_recorded = call.is_recorded;
   Caller& caller = this_caller();
+  call.fault = static_cast<Fault*>(caller.fault.get());
   if (waits) wait_for(caller);
   if (!is_recorded) raise_fault(caller, earlier_call);
   std::exception_ptr failure;
@@ -129,8 +145,7 @@ void Dispatcher::run(std::span<const Tensor> inputs, const OutputProvider& provi
     };
     const std::unique_ptr<ExecutionContext, decltype(release)> context(take_context(is_recorded), release);
     if (std::ranges::count(caller.contexts, context.get()) == 0) caller.contexts.push_back(context.get());
-    context->run({symbols, inputs, outputs, static_cast<Fault*>(caller.fault.get()),
-                  stream.value_or(Stream{}), is_recorded});
+    context->run(call);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }

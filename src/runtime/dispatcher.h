@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 
 #include "runtime/context.h"
 #include "runtime/signature.h"
@@ -10,13 +11,16 @@ namespace roost {
 /// Takes calls from any number of threads, gives each a context, and brings faults back to their thread.
 class Dispatcher {
  public:
-  /// `weights` is by buffer, as ExecutionContext takes it.
-  Dispatcher(const Program& program, std::vector<void*> weights);
+  /// `weights` is by buffer, as ExecutionContext takes it. A stage of a script takes only `run_and_wait`.
+  Dispatcher(const Program& program, std::vector<void*> weights, bool is_stage = false);
 
   /// As Engine::run and Engine::synchronize.
   void run(std::span<const Tensor> inputs, const OutputProvider& provide_output,
            std::optional<Stream> stream);
   void synchronize();
+  /// For tensors that are known to fit these symbols.
+  void run_and_wait(std::span<const int64_t> symbols, std::span<const Tensor> inputs,
+                    std::span<const Tensor> outputs, Stream stream);
   /// Runs a made-up call, so that a real one of that shape finds a context ready.
   void rehearse(const Call& call);
 
@@ -34,12 +38,13 @@ class Dispatcher {
   void raise_fault(Caller& caller, std::string_view preface) const;
   std::vector<Tensor> collect_outputs(std::span<const Tensor> inputs, const OutputProvider& provide_output,
                                       std::span<const int64_t> symbols) const;
+  void launch(Call call, bool waits);
   ExecutionContext* take_context(bool for_recording);
   void give_back(ExecutionContext* context);
 
   const Program& program_;
   Backend& backend_;
-  Signature signature_;
+  std::optional<Signature> signature_;
   std::vector<void*> weights_;
 
   std::mutex mutex_;
@@ -48,5 +53,8 @@ class Dispatcher {
   std::list<ExecutionContext> contexts_;
   std::vector<ExecutionContext*> idle_;
 };
+
+/// Throws InputError unless `output` can take a result of `shape`.
+void check_output(const TensorInfo& expected, const Extents& shape, const Tensor& output);
 
 }  // namespace roost
