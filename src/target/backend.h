@@ -96,7 +96,13 @@ class Backend {
   }
   /// Whether there is a kernel for a MatMul or Attention node. Others are decomposed.
   virtual bool has_kernel(const Node& node, const DeviceDescription& description) const = 0;
-  /// The op::Panels width that a MatMul node's constant [K, N] operand should be stored in.
+  /// Zero if there is no kernel for a Conv node, which is then decomposed. Else the kernel takes a multiple
+  /// of this many channels, and the operands are padded to that.
+  virtual int64_t convolution_alignment(const Node& /*node*/,
+                                        const DeviceDescription& /*description*/) const {
+    return 0;
+  }
+  /// The op::Panels width that a Conv's weights, or a MatMul's constant [K, N] operand, should be stored in.
   virtual int64_t panel_width(const Node& node, const DeviceDescription& description) const = 0;
   /// `symbols` are the graph's. May be called from several threads at once.
   virtual std::unique_ptr<Executable> compile(const Segment& segment, std::span<const FactorPtr> symbols,

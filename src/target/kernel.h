@@ -58,6 +58,9 @@ struct ProductKernel {
   View b;
   std::optional<View> bias;
   Formula epilogue;
+  /// If this is set, `a` is a dense image, `b` is in panels, and each of the M rows is one window.
+  /// Only a back end with a `convolution_alignment` sees such a kernel.
+  std::optional<op::Conv> convolution = std::nullopt;
 };
 
 /// op::Attention. The output is dense and has q's dtype.

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "frontend/convolution.h"
+#include "frontend/onnx/call.h"
+
+namespace roost::onnx {
+
+/// The attributes strides, dilations, pads and auto_pad, for windows of these sizes on `x`, [N, C, space...].
+frontend::Slidings read_slidings(Call& call, Value x, const std::vector<int64_t>& sizes);
+
+/// Conv with the node's attributes, on the given operands. frontend::convolve says what they are.
+Value convolve(Call& call, Value x, Value weights, Value bias = nullptr);
+
+}  // namespace roost::onnx
