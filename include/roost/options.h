@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ enum class Precision : uint8_t { Model, Float32, TensorFloat32, Float16, BFloat1
 
 /// "fp32", "tf32", "fp16" or "bf16".
 Precision parse_precision(std::string_view name);
+
+class KernelSet;
 
 struct CompileOptions {
   /// The default is CUDA if `arch` is set, else the CPU.
@@ -36,6 +39,9 @@ struct CompileOptions {
   bool require_full_compilation = false;
   /// A ceiling in bytes on kernels' scratch memory, not an allocation.
   std::optional<int64_t> workspace_size = std::nullopt;
+
+  /// Roost's own: how an engine file's kernels reach the back ends, and theirs the next file.
+  std::shared_ptr<KernelSet> kernels = nullptr;
 };
 
 }  // namespace roost
