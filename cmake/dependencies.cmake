@@ -21,6 +21,14 @@ add_library(pthreadpool::pthreadpool SHARED IMPORTED)
 set_target_properties(pthreadpool::pthreadpool PROPERTIES
   IMPORTED_LOCATION ${PTHREADPOOL_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${PTHREADPOOL_INCLUDE_DIR})
 
+find_library(DEFLATE_LIBRARY deflate)
+find_path(DEFLATE_INCLUDE_DIR libdeflate.h)
+roost_require(DEFLATE_LIBRARY libdeflate libdeflate-dev)
+roost_require(DEFLATE_INCLUDE_DIR libdeflate libdeflate-dev)
+add_library(deflate::deflate SHARED IMPORTED)
+set_target_properties(deflate::deflate PROPERTIES
+  IMPORTED_LOCATION ${DEFLATE_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${DEFLATE_INCLUDE_DIR})
+
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 roost_require(XXHASH_INCLUDE_DIR xxHash libxxhash-dev)
 add_library(xxhash::headers INTERFACE IMPORTED)

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "formats/file.h"
+#include "roost/checkpoint.h"
+
+namespace roost::formats {
+
+/// Where some bytes lie in a file, and how they are kept there.
+struct Record {
+  std::shared_ptr<const File> file;
+  /// For messages.
+  std::string name;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  /// What they take in the file, if they are deflated.
+  std::optional<int64_t> deflated_bytes = std::nullopt;
+  std::optional<uint32_t> crc32 = std::nullopt;
+
+  /// `into` has room for `bytes`.
+  void read(std::byte* into) const;
+  std::string text() const;
+  /// Checks the bytes of a record that is not deflated where they lie, in a mapping of the file.
+  void check(const std::byte* mapped) const;
+};
+
+/// The bytes that one or more lazy tensors view. It keeps none of them alive.
+class Storage {
+ public:
+  /// One without a file has a size but no bytes.
+  explicit Storage(Record record) : record_(std::move(record)) {}
+  /// Bytes that came with the structure.
+  explicit Storage(std::string bytes);
+
+  const Record& record() const { return record_; }
+  /// For a format that tells where the bytes are only after it has used them.
+  void locate(std::shared_ptr<const File> file, int64_t offset);
+  /// Has elements of `dtype` turned to this machine's byte order as they are read.
+  void swap_as(DType dtype);
+
+  /// All the bytes on `device`, shared with whoever still holds them.
+  std::shared_ptr<void> load(const Device& device);
+  /// The same on the host, in a mapping of the file if that shows them as they are and aligned.
+  std::shared_ptr<void> map(int64_t alignment);
+
+ private:
+  std::shared_ptr<void> read() const;
+
+  Record record_;
+  std::optional<std::string> resident_;
+  int64_t swap_width_ = 1;
+  std::recursive_mutex mutex_;
+  std::map<Device, std::weak_ptr<void>> loaded_;
+  bool checked_ = false;
+};
+
+/// A row-major tensor on the host over the whole of `record`.
+LazyTensor lazy_tensor(Record record, DType dtype, Extents shape);
+
+/// Throws FormatError, naming `what`, unless the tensor's sizes are valid and stay within its storage.
+void check_view(const LazyTensor& tensor, std::string_view what);
+
+}  // namespace roost::formats
