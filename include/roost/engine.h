@@ -13,6 +13,14 @@
 
 namespace roost {
 
+/// All that decides the values of an engine's random operators.
+struct RandomState {
+  uint64_t seed = 0;
+  /// How often the engine has drawn since it was seeded.
+  uint64_t draws = 0;
+  bool operator==(const RandomState&) const = default;
+};
+
 /// A compiled model. Copies share one engine, which any number of threads may call at once.
 class Engine {
  public:
@@ -42,6 +50,12 @@ class Engine {
 
   /// Waits for this thread's calls and throws any fault that they met on the device.
   void synchronize() const;
+
+  /// Restoring a state replays the calls that followed it. A new engine has a seed that the system picks,
+  /// and one with no random operator has a state of zeros, always.
+  RandomState random_state() const;
+  void set_random_state(const RandomState& state) const;
+  void seed(uint64_t seed) const { set_random_state({seed, 0}); }
 
  private:
   std::shared_ptr<State> state_;

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,23 @@ class Engine(_core.Engine):
     def synchronize(self) -> None:
         """Waits for this thread's calls and raises any fault that they met on the device."""
         self._synchronize()
+
+    def seed(self, seed: int) -> None:
+        """Starts the random operators afresh: the same seed and the same calls give the same values."""
+        self.random_state = (seed, 0)
+
+    @property
+    def random_state(self) -> tuple[int, int]:
+        """The seed, and the count of draws since. Assign one to replay the calls that followed it."""
+        return self._random_state()
+
+    @random_state.setter
+    def random_state(self, state: tuple[int, int]) -> None:
+        try:
+            seed, draws = (operator.index(word) % 2**64 for word in state)
+        except (TypeError, ValueError):
+            raise InputError(f"expected an integer seed and count of draws, found {state!r}") from None
+        self._set_random_state(seed, draws)
 
     @property
     def device(self) -> Device:

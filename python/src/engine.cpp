@@ -1,4 +1,5 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -141,6 +142,19 @@ void bind_engine(nb::module_& module) {
       .def("_run", run_by_name)
       .def(
           "_synchronize", [](const CallableEngine& self) { self.engine().synchronize(); },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "_random_state",
+          [](const CallableEngine& self) {
+            const RandomState state = self.engine().random_state();
+            return std::pair(state.seed, state.draws);
+          },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "_set_random_state",
+          [](const CallableEngine& self, uint64_t seed, uint64_t draws) {
+            self.engine().set_random_state({seed, draws});
+          },
           nb::call_guard<nb::gil_scoped_release>())
       .def("_device", [](const CallableEngine& self) { return to_string(self.engine().device()); })
       .def("_inputs", describe<&Engine::inputs>)

@@ -5,6 +5,7 @@
 #include "core/parallel.h"
 #include "core/text.h"
 #include "engine/absent_device.h"
+#include "engine/generator.h"
 #include "engine/policy.h"
 #include "engine/report.h"
 #include "engine/warm_up.h"
@@ -14,6 +15,7 @@
 #include "passes/guard_indices.h"
 #include "passes/join_products.h"
 #include "passes/lower.h"
+#include "passes/lower_ordering.h"
 #include "passes/place.h"
 #include "passes/plan_memory.h"
 #include "passes/precision.h"
@@ -56,7 +58,7 @@ PlacedGraph optimize(const Graph& portable, const Target& target, const CompileO
   graph = simplify(apply_precision(join_products(graph), options.precision));
   Partition parts = partition(graph, target, options.fallback_ops);
   check_fallbacks(parts.fallbacks, options, is_dry_run);
-  graph = simplify(lower(place(graph, parts), target));
+  graph = simplify(lower(lower_ordering(place(graph, parts)), target));
   verify(graph);
   verify_placement(graph);
   return {std::move(graph), std::move(parts.fallbacks)};
@@ -174,6 +176,7 @@ Engine compile(const Graph& graph, const TensorMap& weights, const CompileOption
       dispatchers.push_back(
           &stage.dispatcher.emplace(stage.program, store.addresses(), state->script.has_value()));
       warm_up(stage);
+      attach_generator(*state, stage.program, used);
     }
     add_to_report(state->report, stage.program, model.stages[i].placed.fallbacks);
   }

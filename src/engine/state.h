@@ -10,6 +10,8 @@
 
 namespace roost {
 
+class Generator;
+
 /// A run of kernels that the host does not interrupt to decide anything. Most engines have one.
 struct Stage {
   explicit Stage(Program compiled) : program(std::move(compiled)) {}
@@ -32,6 +34,8 @@ struct Engine::State {
   std::vector<TensorInfo> weights;
   Report report;
 
+  /// Null if nothing is random.
+  std::shared_ptr<Generator> generator;
   std::vector<std::unique_ptr<Stage>> stages;
   /// Both are absent if one stage does it all.
   std::optional<Script> script;

@@ -33,6 +33,10 @@ class PlanBuilder {
         add_call(node.get());
         continue;
       }
+      if (node->is<op::Seed>()) {
+        buffers_[node->id] = add_buffer(BufferRole::Seed, node.get());
+        continue;
+      }
       const auto* weight = node->as<op::Weight>();
       if (buffers_[node->id] < 0) {
         buffers_[node->id] =
@@ -67,7 +71,7 @@ class PlanBuilder {
                                        plan_.inputs.begin());
       const Value base = skip_reshapes(value);
       const int buffer = add_buffer(BufferRole::Output, value);
-      if (buffers_[base->id] >= 0 || base->is<op::Weight>()) {
+      if (buffers_[base->id] >= 0 || base->is<op::Weight>() || base->is<op::Seed>()) {
         copies.emplace_back(base, buffer);
       } else {
         buffers_[base->id] = buffer;
@@ -83,6 +87,8 @@ class PlanBuilder {
       tasks_.push_back({TransferStep{buffers_[group.operand_bases[0]->id], buffer}, {buffer}});
     } else if (root->is<op::Attention>()) {
       add_attention(root);
+    } else if (root->is<op::Sort>() || root->is<op::Scatter>()) {
+      add_ordering(root);
     } else if (group.product != nullptr) {
       add_product(group.product, root);
     } else if (group.rows) {
@@ -166,6 +172,30 @@ class PlanBuilder {
                            builder.argument(buffers_[node->id])};
     if (views.size() > 3) kernel.mask = views[3];
     add_kernel(buffers_[node->id], std::move(builder).finish(std::move(kernel)));
+  }
+
+  void add_ordering(Value node) {
+    KernelBuilder builder(plan_, buffers_, node, 0);
+    builder.note_source(node);
+    std::vector<int> operands;
+    for (const Value base : groups_[node->id].operand_bases)
+      operands.push_back(builder.argument(buffers_[base->id]));
+    const int output = builder.argument(buffers_[node->id]);
+    decltype(Kernel::work) work;
+    if (const auto* sort = node->as<op::Sort>()) {
+      const Size rows = element_count(std::span(node->shape()).first(node->rank() - 1));
+      work = SortKernel{sort->descending, rows, node->size(-1), operands[0], output};
+    } else {
+      work = ScatterKernel{node->as<op::Scatter>()->fold,
+                           node->size(0),
+                           node->inputs[1]->size(0),
+                           node->size(1),
+                           operands[0],
+                           operands[1],
+                           operands[2],
+                           output};
+    }
+    add_kernel(buffers_[node->id], std::move(builder).finish(std::move(work)));
   }
 
   void add_kernel(int buffer, Kernel kernel) {

@@ -16,6 +16,14 @@ bool only_holds_data(const Node& node) {
   return node.is<op::Input>() || node.is<op::Weight>() || node.is<op::Literal>() || node.is<op::Transfer>();
 }
 
+std::optional<std::string> refusal(const Node& node, const DeviceDescription& description) {
+  const Backend& backend = backend_for(description.device);
+  std::optional<std::string> reason = backend.refusal(node, description);
+  if (!reason && (node.is<op::Sort>() || node.is<op::Scatter>()) && !backend.sorts_and_scatters())
+    return description.device.kind() + " neither sorts nor scatters";
+  return reason;
+}
+
 class Partitioner {
  public:
   Partitioner(const Graph& graph, const Target& target, std::span<const std::string> fallback_ops)
@@ -41,8 +49,7 @@ class Partitioner {
     Assignment assignment{node.type.device == Device::target() ? result_.target : node.type.device};
     if (!assignment.device.is_host() && !only_holds_data(node)) {
       const bool requested = std::ranges::count(fallback_ops_, node.source) > 0;
-      const auto reason =
-          requested ? "named in fallback_ops" : backend_for(result_.target).refusal(node, target_.device);
+      const auto reason = requested ? "named in fallback_ops" : refusal(node, target_.device);
       assignment.is_refused = reason.has_value();
       // What depends only on weights is computed once, ahead of any call.
       if (reason && !invariant_[node.id]) {

@@ -29,6 +29,11 @@ ExecutionContext::ExecutionContext(const Program& program, std::vector<void*> we
       staging_(program.plan.fault_buffer()),
       done_(backend_for(program.device).make_event(program.device)) {
   weights_.resize(program.plan.buffers.size());
+  for (int buffer = 0; buffer < std::ssize(weights_); ++buffer) {
+    const Buffer& facts = program.plan.buffers[buffer];
+    if (facts.role == BufferRole::Seed)
+      weights_[buffer] = seeds_.emplace_back(allocate_tensor(facts.dtype, {2}, facts.device)).data();
+  }
 }
 
 ExecutionContext::~ExecutionContext() {
@@ -130,6 +135,9 @@ void ExecutionContext::run_steps(const Call& call) {
   const Queue queue{program_.device, call.stream};
   PreparedShape& shape = prepare(call.symbols);
   const auto staged_outputs = bind(call, shape.buffers);
+  for (const Tensor& seed : seeds_) {
+    if (!call.is_rehearsal) program_.draw_seed(seed, call.stream);
+  }
   for (size_t i = 0; i < shape.launchers.size(); ++i) {
     const Step& step = program_.plan.steps[i];
     if (const auto* transfer = std::get_if<TransferStep>(&step)) {

@@ -65,6 +65,8 @@ class ExecutionContext {
   ByArena<Block> arenas_;
   /// By buffer, for inputs and outputs that kernels cannot use where they are.
   std::vector<Block> staging_;
+  /// The memory of each Seed buffer.
+  std::vector<Tensor> seeds_;
   /// The most recently used comes first.
   std::list<PreparedShape> shapes_;
   std::unique_ptr<Event> done_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -42,6 +43,8 @@ struct Program {
   std::optional<int64_t> workspace_limit;
   /// By step; null for a transfer.
   std::vector<std::unique_ptr<Executable>> executables;
+  /// Queues the filling of a Seed buffer. Empty if there is none.
+  std::function<void(const Tensor&, Stream)> draw_seed;
 };
 
 }  // namespace roost

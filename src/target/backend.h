@@ -94,6 +94,8 @@ class Backend {
                                              const DeviceDescription& /*description*/) const {
     return std::nullopt;
   }
+  /// Whether it runs SortKernel and ScatterKernel. If not, Sort and Scatter nodes count as refused.
+  virtual bool sorts_and_scatters() const { return false; }
   /// Whether there is a kernel for a MatMul or Attention node. Others are decomposed.
   virtual bool has_kernel(const Node& node, const DeviceDescription& description) const = 0;
   /// Zero if there is no kernel for a Conv node, which is then decomposed. Else the kernel takes a multiple

@@ -13,6 +13,7 @@ enum class BufferRole : uint8_t {
   Input,      ///< The caller's memory: its address changes between calls
   Output,     ///< Likewise
   Fault,      ///< Likewise; one Fault, in memory that both the host and the device reach
+  Seed,       ///< An op::Seed's value, which the runtime writes ahead of each run
   Weight,     ///< Written before the first call and never during one
   Temporary,  ///< In the arena
 };
@@ -73,8 +74,30 @@ struct AttentionKernel {
   int output = 0;
 };
 
+/// op::Sort of dense [rows, length] keys, which are Float32, Float64 or Int64. The `int`s are arguments.
+struct SortKernel {
+  bool descending = false;
+  Size rows;
+  Size length;
+  int keys = 0;
+  int output = 0;
+};
+
+/// op::Scatter of dense tensors: row i of `updates` [count, columns] goes to row targets[i] of `data`
+/// [places, columns], in order, or nowhere if that is -1. With a fold they are Float32, Float64 or Int64.
+struct ScatterKernel {
+  std::optional<ReduceOp> fold;
+  Size places;
+  Size count;
+  Size columns;
+  int data = 0;
+  int updates = 0;
+  int targets = 0;
+  int output = 0;
+};
+
 struct Kernel {
-  std::variant<LoopKernel, ProductKernel, AttentionKernel> work;
+  std::variant<LoopKernel, ProductKernel, AttentionKernel, SortKernel, ScatterKernel> work;
   std::vector<Argument> arguments;
   /// The model's operators that it computes, each once.
   std::vector<std::string> sources;

@@ -239,4 +239,18 @@ LoopCode generate_loop(const LoopKernel& loop, std::span<const Argument> argumen
   return {std::move(code), ceil_div(rows * lanes, tiling.block_threads), tiling.block_threads, folds};
 }
 
+LoopCode generate_routine(const Routine& routine, std::span<const Argument> arguments, size_t symbol_count,
+                          const Dialect& dialect) {
+  const Tiling tiling{.block_threads = std::min(128, dialect.most_threads)};
+  std::vector<Argument> own;
+  own.reserve(routine.arguments.size());
+  for (const int argument : routine.arguments) own.push_back(arguments[argument]);
+  std::vector<Size> sizes = routine.sizes;
+  sizes.push_back(routine.threads);
+  const auto head = dialect.language == Dialect::Language::Cuda ? cuda_head : opencl_head;
+  return {fmt::format("{}release_successor();\nawait_predecessor();\nif (thread >= {}) return;\n{}}}\n",
+                      head(own, symbol_count, sizes, tiling), index_code(routine.threads), routine.body),
+          ceil_div(routine.threads, tiling.block_threads) * routine.launches, tiling.block_threads};
+}
+
 }  // namespace roost::codegen

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "backends/codegen/dialect.h"
-#include "target/kernel.h"
+#include "backends/codegen/staging.h"
 
 namespace roost::codegen {
 
@@ -21,5 +21,9 @@ struct LoopCode {
 /// `optimal` has a value for each symbol.
 LoopCode generate_loop(const LoopKernel& loop, std::span<const Argument> arguments,
                        std::span<const int64_t> optimal, const Dialect& dialect = {});
+
+/// The kernel takes only the routine's own of the `arguments`.
+LoopCode generate_routine(const Routine& routine, std::span<const Argument> arguments, size_t symbol_count,
+                          const Dialect& dialect = {});
 
 }  // namespace roost::codegen

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "target/backend.h"
@@ -17,6 +18,20 @@ struct Address {
     return static_cast<char*>(buffer == workspace ? frame.workspace : frame.buffers[buffer]) +
            byte_offset.evaluate(frame.symbols);
   }
+};
+
+/// Statements for each of many threads, where a formula will not do. In scope are `thread`, and `a.p<i>`
+/// for each of `arguments`.
+struct Routine {
+  std::string name;
+  std::string body;
+  /// Positions in Staging::arguments.
+  std::vector<int> arguments;
+  Size threads;
+  /// What else an `index_t` has to hold.
+  std::vector<Size> sizes;
+  /// 1, or 0 at a shape that does not need it.
+  Size launches = 1;
 };
 
 /// Splits one Kernel into launches, which pass scratch tensors to each other through the workspace.
@@ -38,6 +53,7 @@ class Staging {
   View add_dense_copy(const View& view, std::optional<DType> type = std::nullopt);
   /// Adds a launch of a loop over `arguments()`.
   virtual void add_loop(const LoopKernel& loop) = 0;
+  virtual void add_routine(const Routine& routine) = 0;
 
  private:
   std::vector<Argument> arguments_;

@@ -45,6 +45,8 @@ class CpuBackend : public Backend {
 
   void copy(const Tensor& to, const Tensor& from, Stream /*stream*/) override { copy_on_host(to, from); }
 
+  bool sorts_and_scatters() const override { return true; }
+
   bool has_kernel(const Node& node, const DeviceDescription& /*description*/) const override {
     const DType type = arithmetic_type(node.inputs[0]->dtype());
     return type == DType::Float32 || (type == DType::Float64 && node.is<op::MatMul>());

@@ -37,6 +37,8 @@ using StepMaker = std::function<std::unique_ptr<Step>(std::span<const int64_t> s
 StepMaker compile_kernel(const LoopKernel& kernel, const std::vector<Argument>& arguments);
 StepMaker compile_kernel(const ProductKernel& kernel, const std::vector<Argument>& arguments);
 StepMaker compile_kernel(const AttentionKernel& kernel, const std::vector<Argument>& arguments);
+StepMaker compile_kernel(const SortKernel& kernel, const std::vector<Argument>& arguments);
+StepMaker compile_kernel(const ScatterKernel& kernel, const std::vector<Argument>& arguments);
 
 /// Divides a thread's scratch memory.
 class ScratchLayout {

@@ -140,6 +140,8 @@ class CudaBackend final : public Backend {
     copy_tensor(to, from, architecture_of(index), static_cast<CUstream>(stream.handle));
   }
 
+  bool sorts_and_scatters() const override { return true; }
+
   bool has_kernel(const Node& node, const DeviceDescription& /*description*/) const override {
     if (node.is<op::MatMul>()) return is_float(node.dtype());
     return std::isfinite(node.as<op::Attention>()->scale) &&

@@ -4,6 +4,7 @@
 
 #include "backends/codegen/index_code.h"
 #include "backends/codegen/loop_code.h"
+#include "backends/codegen/ordering.h"
 #include "backends/cuda/attention.h"
 #include "backends/cuda/hopper_product.h"
 #include "backends/cuda/library_product.h"
@@ -41,6 +42,10 @@ std::vector<Candidate> all_candidates(const Kernel& kernel, const BuildContext& 
   if (const auto* product = std::get_if<ProductKernel>(&kernel.work)) {
     if (suits_hopper_product(*product, builder)) return hopper_product_candidates(*product, builder);
     add_library_product(*product, builder);
+  } else if (const auto* sort = std::get_if<SortKernel>(&kernel.work)) {
+    codegen::stage_sort(*sort, builder);
+  } else if (const auto* scatter = std::get_if<ScatterKernel>(&kernel.work)) {
+    codegen::stage_scatter(*scatter, builder);
   } else {
     builder.add_loop(std::get<LoopKernel>(kernel.work));
   }
@@ -69,6 +74,15 @@ bool CandidateBuilder::has_aligned_rows(const View& view) const {
 void CandidateBuilder::add_loop(const LoopKernel& loop) {
   const codegen::LoopCode code = codegen::generate_loop(loop, arguments(), context_->optimal());
   if (code.blocks != 0) add_kernel(code.folds ? "rows" : "pointwise", code.source, code.blocks, code.threads);
+}
+
+void CandidateBuilder::add_routine(const codegen::Routine& routine) {
+  const codegen::LoopCode code = codegen::generate_routine(routine, arguments(), context_->optimal().size());
+  if (code.blocks == 0) return;
+  add_kernel(routine.name, code.source, code.blocks, code.threads);
+  auto& pointers = std::get<KernelCall>(candidate_.operations.back()).pointers;
+  pointers.clear();
+  for (const int argument : routine.arguments) pointers.push_back(addresses()[argument]);
 }
 
 void CandidateBuilder::add_kernel(const std::string& name, const std::string& source, const Size& blocks,

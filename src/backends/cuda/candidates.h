@@ -59,6 +59,7 @@ class CandidateBuilder final : public codegen::Staging {
   bool has_aligned_rows(const View& view) const;
 
   void add_loop(const LoopKernel& loop) override;
+  void add_routine(const codegen::Routine& routine) override;
   /// `source` defines KERNEL_NAME, which takes the maps and `arguments()`.
   void add_kernel(const std::string& name, const std::string& source, const Size& blocks, int threads,
                   int shared_bytes = 0, std::vector<MatrixMap> maps = {});

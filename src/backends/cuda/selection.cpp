@@ -13,7 +13,7 @@ int result_of(const Kernel& kernel) {
   return std::visit(
       Overloaded{[](const LoopKernel& loop) { return loop.body.stores[0].argument; },
                  [](const ProductKernel& product) { return product.epilogue.stores[0].argument; },
-                 [](const AttentionKernel& attention) { return attention.output; }},
+                 [](const auto& other) { return other.output; }},
       kernel.work);
 }
 

@@ -81,6 +81,8 @@ class OpenClBackend final : public Backend {
     return to_string(description.device) + " has no float64";
   }
 
+  bool sorts_and_scatters() const override { return true; }
+
   bool has_kernel(const Node& node, const DeviceDescription& /*description*/) const override {
     return node.is<op::MatMul>() && is_float(node.dtype());
   }

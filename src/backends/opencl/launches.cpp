@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/codegen/loop_code.h"
+#include "backends/codegen/ordering.h"
 #include "backends/opencl/program.h"
 #include "core/fail.h"
 #include "core/text.h"
@@ -27,18 +28,35 @@ class LaunchStaging final : public codegen::Staging {
   void add_loop(const LoopKernel& whole) override {
     LoopLaunch launch;
     const LoopKernel loop = with_used_arguments(whole, launch);
+    const codegen::LoopCode code = codegen::generate_loop(loop, launch.arguments, optimal_, dialect());
+    add_launch(code.folds ? "rows" : "pointwise", code, std::move(launch));
+  }
+
+  void add_routine(const codegen::Routine& routine) override {
+    LoopLaunch launch;
+    for (const int argument : routine.arguments) {
+      launch.arguments.push_back(arguments()[argument]);
+      launch.addresses.push_back(addresses()[argument]);
+    }
+    add_launch(routine.name, codegen::generate_routine(routine, arguments(), optimal_.size(), dialect()),
+               std::move(launch));
+  }
+
+ private:
+  codegen::Dialect dialect() const { return {codegen::Dialect::Language::OpenCl, hardware_.most_threads}; }
+
+  void add_launch(std::string_view kind, const codegen::LoopCode& code, LoopLaunch launch) {
     const size_t parameter_bytes = (2 * launch.arguments.size() + optimal_.size()) * sizeof(int64_t);
     if (parameter_bytes > hardware_.most_parameter_bytes) {
       fail<UnsupportedError>("the kernel for {} has {} bytes of parameters; {} allows {}",
                              join(kernel_.sources, ", "), parameter_bytes, to_string(hardware_.device),
                              hardware_.most_parameter_bytes);
     }
-    const codegen::LoopCode code = codegen::generate_loop(
-        loop, launch.arguments, optimal_, {codegen::Dialect::Language::OpenCl, hardware_.most_threads});
+
     if (code.blocks == 0) return;
     const auto [entry, is_new] = known_.emplace(code.source, known_.size());
     if (is_new) {
-      const std::string name = fmt::format("roost_{}_{}", code.folds ? "rows" : "pointwise", entry->second);
+      const std::string name = fmt::format("roost_{}_{}", kind, entry->second);
       launches_.kernel_names.push_back(name);
       launches_.source += fmt::format("#define KERNEL_NAME {}\n{}#undef KERNEL_NAME\n", name, code.source);
     }
@@ -48,7 +66,6 @@ class LaunchStaging final : public codegen::Staging {
     launches_.steps.emplace_back(std::move(launch));
   }
 
- private:
   /// Gives `launch` only the arguments that the loop uses, so that equal loops have equal sources.
   LoopKernel with_used_arguments(LoopKernel loop, LoopLaunch& launch) const {
     std::map<int, int> positions;
@@ -87,6 +104,10 @@ Launches plan_launches(const Segment& segment, std::span<const int64_t> optimal,
       codegen::stage_library_product(
           *product, {.follows_caller = true}, staging,
           [&](const codegen::LibraryProduct& call) { launches.steps.emplace_back(call); });
+    } else if (const auto* sort = std::get_if<SortKernel>(&kernel.work)) {
+      codegen::stage_sort(*sort, staging);
+    } else if (const auto* scatter = std::get_if<ScatterKernel>(&kernel.work)) {
+      codegen::stage_scatter(*scatter, staging);
     } else {
       staging.add_loop(std::get<LoopKernel>(kernel.work));
     }

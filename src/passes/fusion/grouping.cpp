@@ -15,11 +15,14 @@ constexpr int most_nodes_in_kernel = 160;
 constexpr int most_nodes_in_epilogue = 48;
 constexpr size_t most_parts_to_choose_from = 4;
 
-bool is_source(const Node& node) { return node.is<op::Input>() || node.is<op::Weight>(); }
+bool is_source(const Node& node) {
+  return node.is<op::Input>() || node.is<op::Weight>() || node.is<op::Seed>();
+}
 
-/// Whether the node is no kernel's work, and takes its operands dense.
+/// Whether the node is no formula's work, and takes its operands dense.
 bool is_external(const Node& node) {
-  return node.is<op::Transfer>() || node.is<op::Call>() || node.is<op::Result>();
+  return node.is<op::Transfer>() || node.is<op::Call>() || node.is<op::Result>() || node.is<op::Sort>() ||
+         node.is<op::Scatter>();
 }
 
 bool reads_whole_tensors(const Node& node) {
