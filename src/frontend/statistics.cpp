@@ -2,7 +2,9 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
+#include "frontend/indexing.h"
 #include "frontend/term.h"
 
 namespace roost::frontend {
@@ -69,6 +71,24 @@ Value vector_norm(GraphBuilder& builder, Value x, const std::vector<int>& axes, 
   if (order == 1) return sum(magnitude).to(x->dtype());
   if (order == 2) return sum(wide * wide).map(MapOp::Sqrt).to(x->dtype());
   return sum(magnitude.map(MapOp::Pow, order)).map(MapOp::Pow, 1 / order).to(x->dtype());
+}
+
+Value normalize_from(GraphBuilder& builder, Value x, int first, Value scale, Value shift,
+                     op::Norm attributes) {
+  const auto flat = [&](Value vector) {
+    return vector ? merge_axes(builder, vector, 0, vector->rank()) : nullptr;
+  };
+  const Value rows = merge_axes(builder, x, first, x->rank());
+  return builder.reshape(builder.norm(rows, flat(scale), flat(shift), attributes), x->shape());
+}
+
+Moments channel_moments(GraphBuilder& builder, Value x) {
+  std::vector<int> axes(x->rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::erase(axes, 1);
+  const Value wide = Term(builder, x).widened();
+  return {drop_axes(builder, builder.mean(wide, axes), axes),
+          drop_axes(builder, variance(builder, wide, axes, 0), axes)};
 }
 
 Value batch_norm(GraphBuilder& builder, Value x, Value mean, Value variance, ChannelAffine affine,

@@ -16,6 +16,17 @@ Value log_softmax(GraphBuilder& builder, Value x, int axis);
 /// The p-norm, for any real or infinite `order`.
 Value vector_norm(GraphBuilder& builder, Value x, const std::vector<int>& axes, double order);
 
+/// Layer or RMS norm over the axes from `first` on. `scale` and `shift` have those axes' sizes, or are null.
+Value normalize_from(GraphBuilder& builder, Value x, int first, Value scale, Value shift,
+                     op::Norm attributes);
+
+/// Each is [C], for the channels along axis 1, in x's arithmetic type.
+struct Moments {
+  Value mean;
+  Value variance;
+};
+Moments channel_moments(GraphBuilder& builder, Value x);
+
 /// One factor and one term for each channel, which is axis 1. Either may be null.
 struct ChannelAffine {
   Value scale = nullptr;

@@ -1,5 +1,6 @@
 #include "core/fail.h"
 #include "frontend/aten/table.h"
+#include "frontend/functions.h"
 
 namespace roost::aten {
 namespace {
@@ -25,8 +26,8 @@ Value glu(Call& call) {
          x.with(call.builder.slice(x, axis, half, half)).map(MapOp::Sigmoid);
 }
 
-Term silu(Call& /*call*/, const Term& x) { return x * x.map(MapOp::Sigmoid); }
-Term mish(Call& /*call*/, const Term& x) { return x * softplus(x).map(MapOp::Tanh); }
+Term silu(Call& /*call*/, const Term& x) { return frontend::silu(x); }
+Term mish(Call& /*call*/, const Term& x) { return frontend::mish(x); }
 Term log_sigmoid(Call& /*call*/, const Term& x) { return -softplus(-x); }
 Term relu6(Call& /*call*/, const Term& x) { return clamp(x, 0, 6); }
 Term hardsigmoid(Call& /*call*/, const Term& x) { return clamp(x + 3, 0, 6) / 6; }
@@ -34,10 +35,8 @@ Term hardswish(Call& call, const Term& x) { return x * hardsigmoid(call, x); }
 Term hardtanh(Call& call, const Term& x) {
   return clamp(x, call.real("min_val", -1), call.real("max_val", 1));
 }
-Term leaky_relu(Call& call, const Term& x) { return where(x > 0, x, x * call.real("negative_slope", 0.01)); }
-
-Term exponential_linear(const Term& x, double alpha, double scale, double input_scale) {
-  return where(x > 0, x, (x * input_scale).map(MapOp::Expm1) * alpha) * scale;
+Term leaky_relu(Call& call, const Term& x) {
+  return frontend::leaky_relu(x, x.like(call.real("negative_slope", 0.01)));
 }
 
 Term elu(Call& call, const Term& x) {
@@ -73,7 +72,7 @@ Term prelu(Call& call, const Term& x) {
   const Term slopes = call.operand("weight", x->dtype());
   Shape shape(x->rank(), 1);
   if (x->rank() > 1) shape[1] = element_count(slopes->shape());
-  return where(x > 0, x, x * x.with(call.builder.reshape(slopes, shape)));
+  return frontend::leaky_relu(x, x.with(call.builder.reshape(slopes, shape)));
 }
 
 Value dropout(Call& call) {

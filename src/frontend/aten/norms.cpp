@@ -1,9 +1,8 @@
 #include <limits>
-#include <numeric>
 
 #include "core/fail.h"
 #include "frontend/aten/table.h"
-#include "frontend/indexing.h"
+
 #include "frontend/statistics.h"
 
 namespace roost::aten {
@@ -16,15 +15,8 @@ int first_normalized_axis(Call& call) {
 }
 
 Value normalize_last_axes(Call& call, op::Norm attributes) {
-  GraphBuilder& builder = call.builder;
-  const auto flat = [&](Value vector) {
-    return vector ? merge_axes(builder, vector, 0, vector->rank()) : nullptr;
-  };
-  const Value x = call.tensor("input");
-  const Value normal =
-      builder.norm(merge_axes(builder, x, first_normalized_axis(call), x->rank()),
-                   flat(call.optional_tensor("weight")), flat(call.optional_tensor("bias")), attributes);
-  return builder.reshape(normal, x->shape());
+  return normalize_from(call.builder, call.tensor("input"), first_normalized_axis(call),
+                        call.optional_tensor("weight"), call.optional_tensor("bias"), attributes);
 }
 
 Value layer_norm(Call& call) {
@@ -63,13 +55,8 @@ Value normalize_batch(Call& call) {
     return batch_norm(builder, x, call.tensor("running_mean"), call.tensor("running_var"), affine_of(call),
                       call.real("eps"));
   }
-  std::vector<int> axes(x->rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  std::erase(axes, 1);
-  const Value wide = Term(builder, x).widened();
-  return batch_norm(builder, x, drop_axes(builder, builder.mean(wide, axes), axes),
-                    drop_axes(builder, variance(builder, wide, axes, 0), axes), affine_of(call),
-                    call.real("eps"));
+  const auto [mean, variance] = channel_moments(builder, x);
+  return batch_norm(builder, x, mean, variance, affine_of(call), call.real("eps"));
 }
 
 Value normalize_instances(Call& call) {

@@ -5,6 +5,7 @@
 #include "frontend/aten/table.h"
 #include "frontend/einsum.h"
 #include "frontend/indexing.h"
+#include "frontend/products.h"
 
 namespace roost::aten {
 namespace {
@@ -17,12 +18,6 @@ Value first_of(Call& call, std::initializer_list<std::string_view> names) {
     if (call.has(name)) return call.tensor(name);
   }
   return call.tensor(*names.begin());
-}
-
-Value product_plus(GraphBuilder& builder, Value a, Value b, Value term) {
-  const bool is_bias =
-      !term || (is_float(term->dtype()) && b->rank() > 1 && term->shape() == Shape{b->size(-1)});
-  return is_bias ? builder.matmul(a, b, term) : builder.map(MapOp::Add, {builder.matmul(a, b), term});
 }
 
 Value matmul(Call& call) {

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "frontend/aten/table.h"
+#include "frontend/functions.h"
 
 namespace roost::aten {
 namespace {
@@ -37,25 +38,9 @@ Value to_whole(Call& call) {
 Term log2(const Term& x) { return x.map(MapOp::Log) / std::numbers::ln2; }
 Term log10(const Term& x) { return x.map(MapOp::Log) / std::numbers::ln10; }
 Term exp2(const Term& x) { return x.like(2).map(MapOp::Pow, x); }
-Term reciprocal(const Term& x) { return x.like(1) / x; }
 Term fraction(const Term& x) { return x - x.map(MapOp::Trunc); }
 Term to_radians(const Term& x) { return x * (std::numbers::pi / 180); }
 Term to_degrees(const Term& x) { return x * (180 / std::numbers::pi); }
-Term atanh(const Term& x) { return (x.map(MapOp::Log1p) - (-x).map(MapOp::Log1p)) * 0.5; }
-
-/// Past this, asinh(x) and acosh(x) equal log(2x) in any float type, and x squared may overflow.
-constexpr double hyperbolic_limit = 1e9;
-
-Term asinh(const Term& x) {
-  const Term a = x.map(MapOp::Abs);
-  const Term near = (a + a * a / ((a * a + 1).map(MapOp::Sqrt) + 1)).map(MapOp::Log1p);
-  return where(a > hyperbolic_limit, a.map(MapOp::Log) + std::numbers::ln2, near) * sign(x);
-}
-
-Term acosh(const Term& x) {
-  const Term near = (x - 1 + (x - 1).map(MapOp::Sqrt) * (x + 1).map(MapOp::Sqrt)).map(MapOp::Log1p);
-  return where(x > hyperbolic_limit, x.map(MapOp::Log) + std::numbers::ln2, near);
-}
 
 Value round(Call& call) {
   const int64_t decimals = call.integer("decimals", 0);
@@ -83,7 +68,6 @@ Value classify(Call& call) {
 }
 
 Term is_nan(const Term& x) { return x.map(MapOp::IsNan); }
-Term is_infinite(const Term& x) { return x.map(MapOp::Abs) == infinity; }
 Term is_finite(const Term& x) { return x.map(MapOp::Abs) < infinity; }
 Term is_plus_infinity(const Term& x) { return x == infinity; }
 Term is_minus_infinity(const Term& x) { return x == -infinity; }
@@ -112,11 +96,11 @@ Value nan_to_num(Call& call) {
 constexpr Lowering table[] = {
     {"aten.abs", plain_map<MapOp::Abs>},
     {"aten.acos", float_map<MapOp::Acos>},
-    {"aten.acosh", float_formula<acosh>},
+    {"aten.acosh", float_formula<frontend::acosh>},
     {"aten.asin", float_map<MapOp::Asin>},
-    {"aten.asinh", float_formula<asinh>},
+    {"aten.asinh", float_formula<frontend::asinh>},
     {"aten.atan", float_map<MapOp::Atan>},
-    {"aten.atanh", float_formula<atanh>},
+    {"aten.atanh", float_formula<frontend::atanh>},
     {"aten.bitwise_not", plain_map<MapOp::Not>},
     {"aten.ceil", to_whole<MapOp::Ceil>},
     {"aten.cos", float_map<MapOp::Cos>},
@@ -129,7 +113,7 @@ constexpr Lowering table[] = {
     {"aten.floor", to_whole<MapOp::Floor>},
     {"aten.frac", float_formula<fraction>},
     {"aten.isfinite", classify<is_finite>},
-    {"aten.isinf", classify<is_infinite>},
+    {"aten.isinf", classify<frontend::is_infinite>},
     {"aten.isnan", classify<is_nan>},
     {"aten.isneginf", classify<is_minus_infinity>},
     {"aten.isposinf", classify<is_plus_infinity>},
@@ -141,7 +125,7 @@ constexpr Lowering table[] = {
     {"aten.nan_to_num", nan_to_num},
     {"aten.neg", plain_map<MapOp::Neg>},
     {"aten.rad2deg", float_formula<to_degrees>},
-    {"aten.reciprocal", float_formula<reciprocal>},
+    {"aten.reciprocal", float_formula<frontend::reciprocal>},
     {"aten.round", round},
     {"aten.rsqrt", float_map<MapOp::Rsqrt>},
     {"aten.sgn", signum},
