@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/fail.h"
+#include "ir/decompose_convolution.h"
 #include "ir/print.h"
 
 namespace roost {
@@ -92,6 +93,8 @@ Value decompose(GraphBuilder& builder, const Operator& op, const std::vector<Val
     return decompose_softmax(builder, softmax->axis, inputs[0]);
   if (const auto* attention = std::get_if<op::Attention>(&op))
     return decompose_attention(builder, *attention, inputs);
+  if (const auto* conv = std::get_if<op::Conv>(&op); conv != nullptr && !conv->panels)
+    return decompose_convolution(builder, *conv, inputs);
   const auto* matmul = std::get_if<op::MatMul>(&op);
   if (matmul == nullptr || matmul->panels) fail("{} has no decomposition", to_string(op));
   return decompose_matmul(builder, *matmul, inputs);

@@ -22,7 +22,7 @@ Value pack_product(GraphBuilder& builder, op::MatMul product, std::vector<Value>
 
 Graph lower_composites(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](GraphBuilder& builder, const Node& node, const std::vector<Value>& inputs) {
-    const bool spell_out = node.is<op::Norm>() || node.is<op::Softmax>() ||
+    const bool spell_out = node.is<op::Norm>() || node.is<op::Softmax>() || node.is<op::Conv>() ||
                            (node.is<op::Attention>() && !has_kernel(node, target));
     return spell_out ? decompose(builder, node.op, inputs) : nullptr;
   });

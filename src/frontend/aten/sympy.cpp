@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "frontend/resize.h"
 
 namespace roost::aten {
 namespace {
@@ -70,6 +71,13 @@ Size size_of(const Expression& expression, const SymbolSizes& symbols) {
     const bool positive = provably_le(0, dividend) && provably_le(0, divisor);
     if (head == "CeilToInt") return ceil_div(dividend, divisor);
     if (head == "FloorToInt" || (head == "TruncToInt" && positive)) return floor_div(dividend, divisor);
+  }
+  if ((head == "TruncToInt" || head == "FloorToInt") && expression[0].head == "Mul" &&
+      expression[0].arguments.size() == 2 && expression[0][0].head == "Float") {
+    const std::string_view quoted = expression[0][0][0].head;
+    double factor = -1;
+    if (quoted.size() > 2) std::from_chars(quoted.begin() + 1, quoted.end() - 1, factor);
+    if (const auto scaled = frontend::scaled_size(size(expression[0][1]), factor)) return *scaled;
   }
   fail<UnsupportedError>("a size is computed with {}, but only integer arithmetic is supported", head);
 }

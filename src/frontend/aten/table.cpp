@@ -10,9 +10,10 @@ constexpr std::string_view in_place_special = "aten.__i";
 
 std::map<std::string_view, const Lowering*> whole_table() {
   std::map<std::string_view, const Lowering*> table;
-  for (const auto family : {activation_lowerings, binary_lowerings, factory_lowerings, gather_lowerings,
-                            norm_lowerings, number_lowerings, product_lowerings, reduction_lowerings,
-                            slice_lowerings, unary_lowerings, view_lowerings}) {
+  for (const auto family :
+       {activation_lowerings, binary_lowerings, convolution_lowerings, factory_lowerings, gather_lowerings,
+        norm_lowerings, number_lowerings, pool_lowerings, product_lowerings, reduction_lowerings,
+        resampling_lowerings, slice_lowerings, unary_lowerings, view_lowerings}) {
     for (const Lowering& lowering : family()) table.emplace(lowering.name(), &lowering);
   }
   return table;

@@ -25,12 +25,15 @@ class Lowering {
 /// The table, by family.
 std::span<const Lowering> activation_lowerings();
 std::span<const Lowering> binary_lowerings();
+std::span<const Lowering> convolution_lowerings();
 std::span<const Lowering> factory_lowerings();
 std::span<const Lowering> gather_lowerings();
 std::span<const Lowering> norm_lowerings();
 std::span<const Lowering> number_lowerings();
+std::span<const Lowering> pool_lowerings();
 std::span<const Lowering> product_lowerings();
 std::span<const Lowering> reduction_lowerings();
+std::span<const Lowering> resampling_lowerings();
 std::span<const Lowering> slice_lowerings();
 std::span<const Lowering> unary_lowerings();
 std::span<const Lowering> view_lowerings();

@@ -5,7 +5,9 @@
 
 namespace roost::onnx {
 
-/// The attributes strides, dilations, pads and auto_pad, for windows of these sizes on `x`, [N, C, space...].
+/// The attributes strides, dilations and pads, for windows of these sizes.
+frontend::Slidings read_explicit_slidings(Call& call, const std::vector<int64_t>& sizes);
+/// The same with auto_pad, on `x`, which is [N, C, space...].
 frontend::Slidings read_slidings(Call& call, Value x, const std::vector<int64_t>& sizes);
 
 /// Conv with the node's attributes, on the given operands. frontend::convolve says what they are.

@@ -11,6 +11,22 @@ namespace roost {
 
 using Kind = Term::Kind;
 
+namespace {
+
+/// An Int64 term as a size, if it is a position, clamped or not.
+std::optional<Size> closed_form(const Formula& formula, int id) {
+  const Term& term = formula.terms[id];
+  if (term.kind == Kind::Constant) return scalar_as<int64_t>(term.value);
+  if (term.kind == Kind::Index) return term.index;
+  if (term.kind != Kind::Map || (term.op != MapOp::Min && term.op != MapOp::Max)) return std::nullopt;
+  const std::optional<Size> a = closed_form(formula, term.operands[0]);
+  const std::optional<Size> b = closed_form(formula, term.operands[1]);
+  if (!a || !b) return std::nullopt;
+  return term.op == MapOp::Min ? min(*a, *b) : max(*a, *b);
+}
+
+}  // namespace
+
 KernelBuilder::KernelBuilder(Plan& plan, const std::vector<int>& buffers, Value root, int axes)
     : plan_(plan), buffers_(buffers), root_(root), next_variable_(axes) {}
 
@@ -140,9 +156,7 @@ int KernelBuilder::compute_gather(Value node, const Coordinates& position) {
   for (int axis = 0; axis + 1 < std::ssize(node->inputs); ++axis) {
     const Size& extent = data->size(axis);
     const int index = element(node->inputs[axis + 1], {position.begin(), position.begin() + index_rank});
-    const Term& term = formula_.terms[index];
-    const Size known = term.kind == Kind::Constant ? scalar_as<int64_t>(term.value)
-                                                   : (term.kind == Kind::Index ? term.index : -1);
+    const Size known = closed_form(formula_, index).value_or(-1);
     if (provably_le(0, known) && provably_le(known + 1, extent)) {
       picked.push_back(known);
       continue;
