@@ -82,6 +82,15 @@ Value normalize_from(GraphBuilder& builder, Value x, int first, Value scale, Val
   return builder.reshape(builder.norm(rows, flat(scale), flat(shift), attributes), x->shape());
 }
 
+RowStatistics row_statistics(GraphBuilder& builder, Value x, const std::vector<int>& axes,
+                             op::Norm attributes) {
+  const Term wide = Term(builder, x).widened();
+  const Term spread =
+      wide.with(attributes.centered ? variance(builder, wide, axes, 0) : builder.mean(wide * wide, axes));
+  return {attributes.centered ? builder.mean(wide, axes) : builder.full(spread->shape(), 0.0, wide->dtype()),
+          (spread + attributes.epsilon).map(MapOp::Rsqrt)};
+}
+
 Moments channel_moments(GraphBuilder& builder, Value x) {
   std::vector<int> axes(x->rank());
   std::iota(axes.begin(), axes.end(), 0);

@@ -20,6 +20,14 @@ Value vector_norm(GraphBuilder& builder, Value x, const std::vector<int>& axes, 
 Value normalize_from(GraphBuilder& builder, Value x, int first, Value scale, Value shift,
                      op::Norm attributes);
 
+/// What a norm subtracts, which is zero unless it is centered, and what it multiplies by.
+struct RowStatistics {
+  Value mean;
+  Value inverse_deviation;
+};
+RowStatistics row_statistics(GraphBuilder& builder, Value x, const std::vector<int>& axes,
+                             op::Norm attributes);
+
 /// Each is [C], for the channels along axis 1, in x's arithmetic type.
 struct Moments {
   Value mean;

@@ -6,6 +6,14 @@
 
 namespace roost::onnx {
 
+int64_t positive_integer(Call& call, std::string_view attribute) {
+  const int64_t value = call.integer(attribute);
+  if (value < 1 || value > GraphBuilder::largest_size)
+    fail<FormatError>("expected {} to be from 1 to {}, found {}", attribute, GraphBuilder::largest_size,
+                      value);
+  return value;
+}
+
 Term expect_rank(const Term& x, std::string_view name, int least, int most) {
   if (x->rank() >= least && x->rank() <= most) return x;
   const std::string more = most == least ? "" : (most == INT_MAX ? " or more" : fmt::format(" to {}", most));

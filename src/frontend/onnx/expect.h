@@ -2,12 +2,17 @@
 
 #include <string_view>
 
-#include "frontend/term.h"
+#include "frontend/onnx/call.h"
 
-/// Checks of a node's operands. Each gives the operand back, or throws FormatError with its `name`.
+/// Checks of a node's operands and attributes. Each gives what it checked, or throws FormatError naming it.
 namespace roost::onnx {
 
-using frontend::Term;
+/// Null if the input is absent.
+inline Value optional_parameter(Call& call, int input) {
+  return call.has(input) ? Value(call.parameter(input)) : nullptr;
+}
+/// An attribute that counts something.
+int64_t positive_integer(Call& call, std::string_view attribute);
 
 Term expect_rank(const Term& x, std::string_view name, int least, int most);
 inline Term expect_rank(const Term& x, std::string_view name, int rank) {

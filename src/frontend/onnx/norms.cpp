@@ -27,7 +27,7 @@ Values normalize_last_axes(Call& call) {
   const op::Norm attributes{epsilon_of(call), centered};
   const DType stash = call.dtype("stash_type", DType::Float32);
   const Term scale = call.parameter(1);
-  const Value shift = centered && call.has(2) ? Value(call.parameter(2)) : nullptr;
+  const Value shift = centered ? optional_parameter(call, 2) : nullptr;
 
   const Shape row(x->shape().begin() + first, x->shape().end());
   const auto is_per_column = [&](Value vector) { return !vector || vector->shape() == row; };
@@ -46,10 +46,9 @@ Values normalize_last_axes(Call& call) {
 
   std::vector<int> axes(row.size());
   std::iota(axes.begin(), axes.end(), first);
-  const Term wide = x.widened();
-  if (centered) results.push_back(builder.cast(builder.mean(wide, axes), stash));
-  const Term spread = x.with(centered ? variance(builder, wide, axes, 0) : builder.mean(wide * wide, axes));
-  results.push_back((spread + attributes.epsilon).map(MapOp::Rsqrt).to(stash));
+  const auto [mean, inverse] = row_statistics(builder, x, axes, attributes);
+  if (centered) results.push_back(builder.cast(mean, stash));
+  results.push_back(builder.cast(inverse, stash));
   return results;
 }
 
@@ -92,8 +91,7 @@ Value normalize_instances(Call& call) {
 Value normalize_groups(Call& call) {
   GraphBuilder& builder = call.builder;
   const Value x = with_channels(call);
-  const int64_t groups = call.integer("num_groups");
-  if (groups < 1) fail<FormatError>("expected a positive num_groups, found {}", groups);
+  const int64_t groups = positive_integer(call, "num_groups");
   builder.require({mod(x->size(1), groups), Requirement::Test::Zero, "num_groups to divide the channels"});
   call.ignore({"stash_type"});
   const auto vector = [&](int input, std::string_view name) -> Value {
@@ -128,8 +126,7 @@ Value normalize_locally(Call& call) {
   GraphBuilder& builder = call.builder;
   const Term given = with_channels(call);
   const Term x = given.widened();
-  const int64_t size = call.integer("size");
-  if (size < 1) fail<FormatError>("expected a positive size, found {}", size);
+  const int64_t size = positive_integer(call, "size");
   const int64_t channels = call.fixed(x->size(1));
   const int64_t before = std::min((size - 1) / 2, channels);
   const int64_t after = std::min(size / 2, channels);

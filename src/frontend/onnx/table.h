@@ -41,6 +41,7 @@ std::span<const Lowering> learning_lowerings();
 std::span<const Lowering> loss_lowerings();
 std::span<const Lowering> microsoft_attention_lowerings();
 std::span<const Lowering> microsoft_lowerings();
+std::span<const Lowering> microsoft_quantization_lowerings();
 std::span<const Lowering> norm_lowerings();
 std::span<const Lowering> pool_lowerings();
 std::span<const Lowering> product_lowerings();
