@@ -14,6 +14,7 @@
 #include "passes/fuse.h"
 #include "passes/guard_indices.h"
 #include "passes/join_products.h"
+#include "passes/layout.h"
 #include "passes/lower.h"
 #include "passes/lower_ordering.h"
 #include "passes/place.h"
@@ -54,7 +55,7 @@ PlacedGraph optimize(const Graph& portable, const Target& target, const CompileO
                      bool is_dry_run) {
   Graph graph =
       guard_indices(portable, [&](const Node& call) { return !assign_call(call, target).device.is_host(); });
-  graph = simplify(recognize_patterns(simplify(graph)));
+  graph = choose_layouts(simplify(recognize_patterns(simplify(graph))));
   graph = simplify(apply_precision(join_products(graph), options.precision));
   Partition parts = partition(graph, target, options.fallback_ops);
   check_fallbacks(parts.fallbacks, options, is_dry_run);

@@ -124,6 +124,8 @@ bool is_view(const Node& node) {
          node.is<op::Slice>();
 }
 
+bool is_product(const Node& node) { return node.is<op::MatMul>() || node.is<op::Conv>(); }
+
 bool is_widening(const Node& node) {
   return node.is(MapOp::Cast) && converts_exactly(node.inputs[0]->dtype(), node.dtype());
 }

@@ -29,6 +29,8 @@ Scalar identity(ReduceOp op, DType dtype);
 
 /// Whether the node only picks elements of its one operand: Reshape, Transpose, Broadcast or Slice.
 bool is_view(const Node& node);
+/// Whether the node is a MatMul or a Conv.
+bool is_product(const Node& node);
 /// Whether the node is a Cast that loses nothing.
 bool is_widening(const Node& node);
 /// Those that a Call or a Control declares. Other nodes have none.

@@ -155,13 +155,19 @@ class PlanBuilder {
   }
 
   void add_product(Value product, Value root) {
-    KernelBuilder builder(plan_, buffers_, root, product->rank());
+    const auto* conv = product->as<op::Conv>();
+    Shape extents = product->shape();
+    if (conv != nullptr)
+      extents = {element_count(std::span(extents).first(extents.size() - 1)), extents.back()};
+    KernelBuilder builder(plan_, buffers_, root, static_cast<int>(extents.size()));
     const std::vector<View> views = operand_views(builder, product);
-    const Size offset = flatten(index_variables(product->shape()), product->shape());
+    const Size offset = flatten(index_variables(extents), extents);
     builder.store(root, unflatten(offset, root->shape()), buffers_[root->id], offset);
-    ProductKernel kernel{*product->as<op::MatMul>(), product->shape(), views[0], views[1], std::nullopt,
-                         builder.take_formula()};
+    const op::MatMul attributes =
+        conv != nullptr ? op::MatMul{conv->result, conv->tf32, conv->panels} : *product->as<op::MatMul>();
+    ProductKernel kernel{attributes, extents, views[0], views[1], std::nullopt, builder.take_formula()};
     if (views.size() > 2) kernel.bias = views[2];
+    if (conv != nullptr) kernel.convolution = *conv;
     add_kernel(buffers_[root->id], std::move(builder).finish(std::move(kernel)));
   }
 

@@ -1,7 +1,10 @@
 #include "passes/lower.h"
 
+#include <algorithm>
+
 #include "ir/decompose.h"
 #include "ir/rewrite.h"
+#include "ir/windows.h"
 
 namespace roost {
 namespace {
@@ -10,19 +13,68 @@ bool has_kernel(const Node& node, const Target& target) {
   return backend_for(node.type.device).has_kernel(node, target.describe(node.type.device));
 }
 
-Value pack_product(GraphBuilder& builder, op::MatMul product, std::vector<Value> inputs, int64_t width) {
-  const Size depth = inputs[1]->size(0);
-  const int64_t columns = inputs[1]->size(1).constant();
+/// For a MatMul or a Conv, whose second operand is seen as a matrix.
+Value pack_product(GraphBuilder& builder, auto product, std::vector<Value> inputs, int64_t width) {
+  const Size depth = element_count(std::span(inputs[1]->shape()).first(inputs[1]->rank() - 1));
+  const int64_t columns = inputs[1]->size(-1).constant();
   const Size panels = ceil_div(columns, width);
-  const Value padded = builder.pad(inputs[1], 1, 0, panels * width - columns, 0.0);
+  const Value padded =
+      builder.pad(builder.reshape(inputs[1], {depth, columns}), 1, 0, panels * width - columns, 0.0);
   inputs[1] = builder.swap_axes(builder.reshape(padded, {depth, panels, width}), 0, 1);
   product.panels = op::Panels{width, columns};
   return builder.add(product, std::move(inputs));
 }
 
+/// Makes the channels of a convolution without groups a multiple of `alignment`. Where they are very few,
+/// the window's last axis joins them first, so that most of what the kernel reads is not padding.
+void align_channels(GraphBuilder& builder, op::Conv& conv, Value& x, Value& weights, int64_t alignment) {
+  if (x->size(-1).constant() < alignment) {
+    op::WindowAxis& last = conv.window.back();
+    Shape image = x->shape();
+    Shape filter = weights->shape();
+    image.back() = filter.end()[-2] = last.size * x->size(-1);
+    image.end()[-2] = last.length;
+    filter.end()[-3] = 1;
+    weights = builder.reshape(weights, filter);
+    const Value windows =
+        gather_windows(builder, x, x->rank() - 2, {window_reads(builder, last, x->size(-2))}, 0.0);
+    x = builder.reshape(windows, image);
+    last = {.length = last.length};
+  }
+  const Size missing = mod(-x->size(-1), alignment);
+  x = builder.pad(x, -1, 0, missing, 0.0);
+  weights = builder.pad(weights, -2, 0, missing, 0.0);
+}
+
+Value lower_convolution(GraphBuilder& builder, const Node& node, std::vector<Value> inputs,
+                        const Target& target) {
+  op::Conv conv = *node.as<op::Conv>();
+  const Backend& backend = backend_for(node.type.device);
+  const DeviceDescription& description = target.describe(node.type.device);
+  const int64_t alignment = is_static(inputs[1]->shape()) && element_count(inputs[1]->shape()) != 0
+                                ? backend.convolution_alignment(node, description)
+                                : 0;
+  if (alignment == 0) return decompose(builder, conv, inputs);
+
+  // Windows that lie side by side are the rows of a plain product, with at most one copy to rearrange them.
+  const auto tiles = [](const op::WindowAxis& axis) {
+    return axis.stride == axis.size && axis.dilation == 1 && axis.before == 0;
+  };
+  const bool is_pointwise =
+      std::ranges::all_of(conv.window, [](const op::WindowAxis& axis) { return axis.size == 1; });
+  const bool is_aligned = mod(inputs[0]->size(-1), alignment) == 0;
+  if (conv.groups == 1 ? std::ranges::all_of(conv.window, tiles) && (is_pointwise || !is_aligned)
+                       : !is_aligned)
+    return decompose(builder, conv, inputs);
+  if (!is_aligned) align_channels(builder, conv, inputs[0], inputs[1], alignment);
+  return pack_product(builder, conv, std::move(inputs), backend.panel_width(node, description));
+}
+
 Graph lower_composites(const Graph& graph, const Target& target) {
   return rewrite(graph, [&](GraphBuilder& builder, const Node& node, const std::vector<Value>& inputs) {
-    const bool spell_out = node.is<op::Norm>() || node.is<op::Softmax>() || node.is<op::Conv>() ||
+    if (node.is<op::Conv>() && !node.as<op::Conv>()->panels)
+      return lower_convolution(builder, node, inputs, target);
+    const bool spell_out = node.is<op::Norm>() || node.is<op::Softmax>() ||
                            (node.is<op::Attention>() && !has_kernel(node, target));
     return spell_out ? decompose(builder, node.op, inputs) : nullptr;
   });

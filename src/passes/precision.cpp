@@ -1,5 +1,6 @@
 #include "passes/precision.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "ir/operator_table.h"
@@ -17,6 +18,7 @@ size_t narrow_operand_count(const Node& node) {
   if (node.inputs.empty() || widened(node.inputs[0]->dtype()) != DType::Float32) return 0;
   // An outer product gains no speed from it, and rotary angles (positions times frequencies) need every bit.
   if (node.is<op::MatMul>()) return node.inputs[0]->size(-1) == 1 ? 0 : 2;
+  if (node.is<op::Conv>()) return 2;
   return node.is<op::Attention>() ? 3 : 0;
 }
 
@@ -25,10 +27,13 @@ Operator in_float32(const Node& node, bool tf32) {
   if (auto* constant = std::get_if<op::Constant>(&op)) constant->dtype = widened(constant->dtype);
   if (auto* map = std::get_if<op::Map>(&op)) map->result = widened(map->result);
   const bool allows_tf32 = tf32 && narrow_operand_count(node) > 0;
-  if (auto* product = std::get_if<op::MatMul>(&op)) {
+  const auto widen_product = [&](auto* product) {
+    if (product == nullptr) return;
     product->result = widened(product->result);
     product->tf32 = allows_tf32;
-  }
+  };
+  widen_product(std::get_if<op::MatMul>(&op));
+  widen_product(std::get_if<op::Conv>(&op));
   if (auto* attention = std::get_if<op::Attention>(&op)) attention->tf32 = allows_tf32;
   return op;
 }
@@ -52,9 +57,41 @@ struct Destination {
   bool product = false;  ///< Through views
   bool call = false;     ///< Through views
   bool mask = false;     ///< Through any node that is not a product
+  bool image = false;    ///< A convolution's, through views
 };
 
+/// Whether `x` is a Conv with at most a factor and a term for each channel, as a batch norm leaves.
+bool is_scaled_convolution(Value x) {
+  for (const MapOp op : {MapOp::Add, MapOp::Mul}) {
+    if (x->is(op) && x->inputs[1]->is<op::Broadcast>()) x = x->inputs[0];
+  }
+  return x->is<op::Conv>();
+}
+
+/// By node id: whether the node is a Conv, or pointwise work on one.
+std::vector<bool> find_convolved_nodes(const Graph& graph) {
+  std::vector<bool> convolved(graph.nodes.size());
+  for (const auto& node : graph.nodes) {
+    const auto is_convolved = [&](Value input) -> bool { return convolved[input->id]; };
+    convolved[node->id] =
+        node->is<op::Conv>() || (node->is<op::Map>() && std::ranges::any_of(node->inputs, is_convolved));
+  }
+  return convolved;
+}
+
+/// Whether an operand is an image that has to reach memory: a convolution's, a pool's, or the earlier of two
+/// branches that are added.
+bool reads_image(const Node& node, size_t operand, const std::vector<bool>& convolved) {
+  if (node.is<op::Conv>()) return operand == 0;
+  const int id = node.inputs[operand]->id;
+  if (node.is<op::Gather>()) return convolved[id];
+  if (!node.is(MapOp::Add)) return false;
+  const Value other = node.inputs[1 - operand];
+  return convolved[other->id] && id < other->id && is_scaled_convolution(node.inputs[operand]);
+}
+
 std::vector<Destination> find_destinations(const Graph& graph) {
+  const std::vector<bool> convolved = find_convolved_nodes(graph);
   std::vector<Destination> destinations(graph.nodes.size());
   for (const auto& node : std::views::reverse(graph.nodes)) {
     const Destination own = destinations[node->id];
@@ -63,6 +100,7 @@ std::vector<Destination> find_destinations(const Graph& graph) {
       Destination& operand = destinations[node->inputs[i]->id];
       operand.product |= i < multiplied || (own.product && is_view(*node));
       operand.call |= node->is<op::Call>() || (own.call && is_view(*node));
+      operand.image |= reads_image(*node, i, convolved) || (own.image && is_view(*node));
       operand.mask |= node->is<op::Attention>() ? i == 3 : own.mask && multiplied == 0;
     }
   }
@@ -73,6 +111,7 @@ std::vector<Destination> find_destinations(const Graph& graph) {
 bool is_held_narrow(const Node& node, Destination destination) {
   if (node.dtype() != DType::Float32 || destination.call) return false;
   if (node.is<op::Norm>()) return destination.product;
+  if (node.is<op::Map>() || node.is<op::Conv>()) return destination.image;
   // A mask's large values would overflow.
   return node.is<op::Weight>() && node.rank() >= 2 && !destination.mask;
 }

@@ -62,7 +62,7 @@ std::vector<bool> find_frontier(const Graph& graph) {
     if (frontier[id]) continue;
     const bool reads_memory = node.is<op::MatMul>() || node.is<op::Attention>();
     Need need = reads_memory ? Need::Memory : (is_stride_change ? needs[id] : Need::Elements);
-    if (node.is<op::Sort>() || node.is<op::Scatter>()) need = Need::DenseMemory;
+    if (node.is<op::Conv>() || node.is<op::Sort>() || node.is<op::Scatter>()) need = Need::DenseMemory;
     for (const Value input : node.inputs) needs[input->id] = std::max(needs[input->id], need);
   }
   return frontier;

@@ -21,7 +21,7 @@ class Branches:
     Export takes every dynamic size to be at least 2, and answers `size == 1` without recording a guard.
     """
     incidental: set[Any] = field(default_factory=set)
-    """The guards that only chose PyTorch's way to reshape or to attend, which is nothing to an engine."""
+    """The guards that only chose PyTorch's way to reshape, divide or attend: nothing to an engine."""
 
     @contextlib.contextmanager
     def watch(self) -> Iterator[None]:
@@ -35,7 +35,7 @@ class Branches:
             module = asker.f_globals.get("__name__", "")
             if module.startswith("torch.nn.") or not module.startswith("torch."):
                 self.of_model.append(condition.node.expr if answer else sympy.Not(condition.node.expr))
-            elif asker.f_code.co_name.startswith("_reshape_view_helper"):
+            elif asker.f_code.co_name.startswith(("_reshape_view_helper", "div_rtn")):
                 self.incidental.update(guard.expr for guard in guards[known:])
             return answer
 

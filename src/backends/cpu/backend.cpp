@@ -4,8 +4,10 @@
 
 #include <cstdlib>
 
+#include "backends/cpu/convolution.h"
 #include "backends/cpu/executable.h"
 #include "backends/cpu/step.h"
+#include "backends/cpu/windows.h"
 #include "core/fail.h"
 #include "core/parallel.h"
 #include "core/strided_copy.h"
@@ -52,7 +54,17 @@ class CpuBackend : public Backend {
     return type == DType::Float32 || (type == DType::Float64 && node.is<op::MatMul>());
   }
 
+  int64_t convolution_alignment(const Node& node, const DeviceDescription& description) const override {
+    const op::Conv& conv = *node.as<op::Conv>();
+    if (!is_float(node.dtype()) || conv.window.empty() || conv.window.size() > Windows::most_axes) return 0;
+    // A panel's columns have to read the same channels.
+    const bool splits_panels =
+        conv.groups > 1 && node.size(-1).constant() / conv.groups % panel_width(node, description) != 0;
+    return !splits_panels || suits_depthwise_kernel(node) ? 1 : 0;
+  }
+
   int64_t panel_width(const Node& node, const DeviceDescription& /*description*/) const override {
+    if (suits_depthwise_kernel(node)) return node.size(-1).constant();
     return node.inputs[0]->dtype() == DType::Float64 ? product_routine<double>().panel_width
                                                      : product_routine<float>().panel_width;
   }

@@ -1,9 +1,11 @@
 #include <algorithm>
-#include <bit>
+
 #include <optional>
 
-#include "backends/cpu/interpreter.h"
+#include "backends/cpu/convolution.h"
+#include "backends/cpu/epilogue.h"
 #include "backends/cpu/operand.h"
+#include "backends/cpu/windows.h"
 #include "core/fail.h"
 
 namespace roost::cpu {
@@ -14,17 +16,12 @@ constexpr int64_t most_rows = 144;
 constexpr int64_t most_depth = 384;
 constexpr int64_t most_columns = 128;
 
-/// The size of the fewest nearly equal parts of `total` that are no larger than `limit`.
-int64_t even_part(int64_t total, int64_t limit) {
-  return total == 0 ? 1 : divide_up(total, divide_up(total, limit));
-}
-
 template <class T>
 struct CompiledProduct {
   CompiledProduct(const ProductKernel& source, const std::vector<Argument>& kernel_arguments, DType sums)
       : kernel(source),
         arguments(kernel_arguments),
-        epilogue(make_program(kernel.extents, kernel.epilogue, arguments, sums)),
+        epilogue(kernel, arguments, sums),
         reader(arguments[kernel.a.argument].dtype, sums),
         bias_reader(kernel.bias ? arguments[kernel.bias->argument].dtype : sums, sums) {
     const std::optional<op::Panels>& panels = kernel.attributes.panels;
@@ -36,7 +33,7 @@ struct CompiledProduct {
 
   ProductKernel kernel;
   std::vector<Argument> arguments;
-  Program epilogue;
+  CompiledEpilogue epilogue;
   BlockReader reader;
   BlockReader bias_reader;
   ProductRoutine<T> routine = product_routine<T>();
@@ -53,21 +50,23 @@ class ProductStep : public Step {
         epilogue_(compiled.epilogue, symbols),
         a_(compiled.kernel.a, compiled.arguments[compiled.kernel.a.argument], compiled.reader, symbols),
         b_(compiled.kernel.b, compiled.arguments[compiled.kernel.b.argument], compiled.reader, symbols),
-        leading_(epilogue_.extents.begin(), epilogue_.extents.end() - 2),
-        rows_(epilogue_.extents[leading_.size()]),
-        columns_(epilogue_.extents.back()),
-        depth_(a_.shape.back()),
+        leading_(epilogue_.extents().begin(), epilogue_.extents().end() - 2),
+        rows_(epilogue_.extents()[leading_.size()]),
+        columns_(epilogue_.extents().back()),
+        depth_(compiled.kernel.convolution ? b_.shape[1] : a_.shape.back()),
         panels_(divide_up(columns_, width_)),
+        group_panels_(compiled.kernel.convolution ? panels_ / compiled.kernel.convolution->groups : panels_),
         block_rows_(even_part(rows_, most_rows)),
         block_depth_(even_part(depth_, most_depth * 16 / std::clamp<int64_t>(width_, 16, 32))),
         row_blocks_(divide_up(rows_, block_rows_)) {
     if (const auto& bias = compiled.kernel.bias) {
       bias_.emplace(*bias, compiled.arguments[bias->argument], compiled.bias_reader, symbols);
     }
-    epilogue_.place(layout_, std::min(block_rows_, tile_elements), tile_elements);
+    if (const auto& conv = compiled.kernel.convolution) windows_.emplace(*conv, a_.shape, symbols);
+    epilogue_.place(layout_, block_rows_);
     sums_at_ = layout_.reserve((block_rows_ * most_columns + lane_group) * sizeof(T));
     bias_at_ = layout_.reserve(most_columns * sizeof(T));
-    a_at_ = layout_.reserve(a_.is_ready(a_steps()) ? 0 : block_rows_ * block_depth_ * sizeof(T));
+    a_at_ = layout_.reserve(!windows_ && a_.is_ready(a_steps()) ? 0 : block_rows_ * block_depth_ * sizeof(T));
     b_at_ = layout_.reserve(block_depth_ * width_ * sizeof(T));
   }
 
@@ -83,10 +82,11 @@ class ProductStep : public Step {
   }
 
   void run(void* const* buffers, std::byte* scratch, int64_t first, int64_t last) const override {
-    Interpreter interpreter(epilogue_, buffers, scratch);
+    EpilogueRunner epilogue(epilogue_, buffers, scratch);
     while (first < last) {
       const int64_t panel = first % panels_;
-      const int64_t count = std::min({last - first, panels_ - panel, most_columns / width_});
+      const int64_t count =
+          std::min({last - first, group_panels_ - panel % group_panels_, most_columns / width_});
       const int64_t matrix = first / panels_ / row_blocks_;
       const int64_t row = first / panels_ % row_blocks_ * block_rows_;
       const Tile block{row, std::min(block_rows_, rows_ - row), panel * width_,
@@ -94,12 +94,8 @@ class ProductStep : public Step {
       const Rows<T> sums{part_at<T>(scratch, sums_at_), count * width_};
       multiply(buffers, scratch, matrix, block, sums);
 
-      const int64_t tile_rows = std::bit_floor(static_cast<uint64_t>(tile_elements / block.columns));
-      for (int64_t done = 0; done < block.rows; done += tile_rows) {
-        const Tile tile{matrix * rows_ + row + done, std::min(tile_rows, block.rows - done),
-                        block.first_column, block.columns};
-        interpreter.run(epilogue_.program.whole_rows, tile, {sums.data + done * sums.pitch, sums.pitch});
-      }
+      epilogue.run({matrix * rows_ + row, block.rows, block.first_column, block.columns},
+                   {sums.data, sums.pitch});
       first += count;
     }
   }
@@ -126,14 +122,14 @@ class ProductStep : public Step {
           bias_->block(buffers, block.first_column * stride, {0, stride}, 1, block.columns, spare, sums.pitch)
               .data;
     }
-    const int64_t a_offset = matrix_offset(a_, matrix) + block.first_row * a_steps().row;
+
     const int64_t b_offset = is_packed_ ? 0 : matrix_offset(b_, matrix);
     // With no depth there is still one round, which writes the bias or zeros.
     for (int64_t k = 0; k == 0 || k < depth_; k += block_depth_) {
       PanelProduct<T> product{
           .rows = block.rows, .depth = std::min(block_depth_, depth_ - k), .a = {}, .b = {}, .c = {}};
-      product.a = a_.block(buffers, a_offset + k * a_steps().column, a_steps(), block.rows, product.depth,
-                           {part_at<T>(scratch, a_at_), block_depth_}, product.depth);
+      product.a =
+          left_block(buffers, matrix, block, k, product.depth, {part_at<T>(scratch, a_at_), block_depth_});
       for (int64_t done = 0; done < block.columns; done += width_) {
         const int64_t column = block.first_column + done;
         product.b = panel(buffers, b_offset, k, product.depth, column, part_at<T>(scratch, b_at_));
@@ -148,6 +144,27 @@ class ProductStep : public Step {
         routine_.multiply(product);
       }
     }
+  }
+
+  /// The block's rows of `a`, from column `k` on. Those of a convolution are copied out of the image.
+  Rows<const T> left_block(void* const* buffers, int64_t matrix, const Tile& block, int64_t k, int64_t depth,
+                           Rows<T> spare) const {
+    if (!windows_) {
+      const int64_t offset =
+          matrix_offset(a_, matrix) + block.first_row * a_steps().row + k * a_steps().column;
+      return a_.block(buffers, offset, a_steps(), block.rows, depth, spare, depth);
+    }
+    const int64_t group = block.first_column / width_ / group_panels_;
+    windows_->for_each_piece(
+        {block.first_row, block.rows, k, depth}, group,
+        [&](const Tile& piece, std::optional<int64_t> offset) {
+          const Rows<T> to{
+              spare.data + (piece.first_row - block.first_row) * spare.pitch + piece.first_column - k,
+              spare.pitch};
+          a_.copy(to, piece.columns, a_.address(buffers, offset.value_or(0)), {windows_->step(), 1},
+                  piece.rows, offset ? piece.columns : 0);
+        });
+    return {spare.data, spare.pitch};
   }
 
   int64_t packed_offset(int64_t k, int64_t column) const { return column * depth_ + k * width_; }
@@ -179,15 +196,17 @@ class ProductStep : public Step {
   ProductRoutine<T> routine_;
   int64_t width_;
   bool is_packed_;
-  BoundProgram epilogue_;
+  Epilogue epilogue_;
   Operand<T> a_;
   Operand<T> b_;
   std::optional<Operand<T>> bias_;
+  std::optional<Windows> windows_;
   Extents leading_;
   int64_t rows_;
   int64_t columns_;
   int64_t depth_;
   int64_t panels_;
+  int64_t group_panels_;
   int64_t block_rows_;
   int64_t block_depth_;
   int64_t row_blocks_;
@@ -208,6 +227,8 @@ StepMaker compile_product(const ProductKernel& kernel, const std::vector<Argumen
 }  // namespace
 
 StepMaker compile_kernel(const ProductKernel& kernel, const std::vector<Argument>& arguments) {
+  if (is_depthwise(kernel)) return compile_depthwise(kernel, arguments);
+  if (suits_winograd(kernel, arguments)) return compile_winograd(kernel, arguments);
   const DType sums = arithmetic_type(arguments[kernel.a.argument].dtype);
   return (sums == DType::Float64 ? compile_product<double> : compile_product<float>)(kernel, arguments, sums);
 }

@@ -40,6 +40,11 @@ StepMaker compile_kernel(const AttentionKernel& kernel, const std::vector<Argume
 StepMaker compile_kernel(const SortKernel& kernel, const std::vector<Argument>& arguments);
 StepMaker compile_kernel(const ScatterKernel& kernel, const std::vector<Argument>& arguments);
 
+/// The size of the fewest nearly equal parts of `total` that are no larger than `limit`.
+constexpr int64_t even_part(int64_t total, int64_t limit) {
+  return total == 0 ? 1 : divide_up(total, divide_up(total, limit));
+}
+
 /// Divides a thread's scratch memory.
 class ScratchLayout {
  public:

@@ -26,7 +26,7 @@ bool is_external(const Node& node) {
 }
 
 bool reads_whole_tensors(const Node& node) {
-  return node.is<op::MatMul>() || node.is<op::Attention>() || is_external(node);
+  return is_product(node) || node.is<op::Attention>() || is_external(node);
 }
 
 /// How the kernels that compute a node's readers would get at the node.
@@ -61,14 +61,15 @@ class Grouper {
       if (node->is<op::Bitcast>()) groups_[skip_reshapes(node->inputs[0])->id].stored = true;
       if (!reads_whole_tensors(*node)) continue;
       for (const Value operand : node->inputs) {
-        const Value base = is_external(*node) ? skip_reshapes(operand) : choose_base(operand);
+        const Value base =
+            is_external(*node) || node->is<op::Conv>() ? skip_reshapes(operand) : choose_base(operand);
         groups_[base->id].stored = true;
         groups_[node->id].operand_bases.push_back(base);
       }
     }
     // Backwards, so that of two products that meet, the later one takes what follows.
     for (size_t id = graph_.nodes.size(); id-- > 0;) {
-      if (graph_.nodes[id]->is<op::MatMul>()) grow_epilogue(graph_.nodes[id].get());
+      if (is_product(*graph_.nodes[id])) grow_epilogue(graph_.nodes[id].get());
     }
     for (size_t id = graph_.nodes.size(); id-- > 0;) visit(graph_.nodes[id].get());
     return std::move(groups_);
@@ -80,7 +81,7 @@ class Grouper {
     Value base = operand;
     for (Value view = operand; is_view(*view); view = view->inputs[0]) {
       const Value below = view->inputs[0];
-      const bool worthwhile = groups_[below->id].stored || below->is<op::MatMul>() ||
+      const bool worthwhile = groups_[below->id].stored || is_product(*below) ||
                               uses_.readers(below).size() > 1 || !view->is<op::Slice>() || is_view(*below);
       if (!worthwhile) break;
       if (strided_view(operand, below)) base = below;

@@ -19,10 +19,10 @@ struct Grouping {
   /// The node has a buffer. If it is not an input or a weight, a kernel fills that buffer, and computes on
   /// the way every node above it that has none.
   bool stored = false;
-  /// The MatMul that this stored node is the epilogue of, which may be the node itself.
+  /// The MatMul or Conv that this stored node is the epilogue of, which may be the node itself.
   Value product = nullptr;
   std::optional<Rows> rows;
-  /// For a MatMul, Attention, Transfer or Call: the stored node that each operand is a view of.
+  /// For a MatMul, Conv, Attention, Transfer or Call: the stored node that each operand is a view of.
   std::vector<Value> operand_bases;
 };
 

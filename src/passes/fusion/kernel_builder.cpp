@@ -104,7 +104,7 @@ int KernelBuilder::compute(Value node, const Coordinates& position) {
   if (node->is<op::Gather>()) return compute_gather(node, position);
   if (const auto* reduce = node->as<op::Reduce>()) return compute_fold(node, Kind::Reduce, reduce->op);
   if (const auto* scan = node->as<op::Scan>()) return compute_fold(node, Kind::Scan, scan->op);
-  if (node->is<op::MatMul>()) return add({.kind = Kind::Accumulator, .type = type});
+  if (is_product(*node)) return add({.kind = Kind::Accumulator, .type = type});
   fail("{} should have been lowered", to_string(*node));
 }
 

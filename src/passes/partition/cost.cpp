@@ -1,5 +1,6 @@
 #include "passes/partition/cost.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ir/operator_table.h"
@@ -33,6 +34,8 @@ double fallback_cost(const Node& node, std::span<const int64_t> symbols) {
   const double touched = elements(node.is<op::Reduce>() ? *node.inputs[0] : node, symbols);
   double multiplications = 0;
   if (node.is<op::MatMul>()) multiplications = touched * extent(0, -1);
+  if (node.is<op::Conv>())
+    multiplications = touched * elements(*node.inputs[1], symbols) / std::max(extent(1, -1), 1.0);
   if (node.is<op::Attention>())
     multiplications = (touched + elements(*node.inputs[0], symbols)) * extent(1, 1);
   return node_latency +
