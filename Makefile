@@ -8,7 +8,7 @@ BUILD := build-dev
 CPP_TESTS := $(BUILD)/tests/cpp/roost_tests
 
 BUILD_PACKAGES := ca-certificates ccache cmake g++ libclblast-dev libdeflate-dev libfmt-dev libgmock-dev libgtest-dev \
-  libhwy-dev libprotozero-dev libpthreadpool-dev libxxhash-dev ninja-build nlohmann-json3-dev ocl-icd-libopencl1 \
+  libhwy-dev libprotozero-dev libpthreadpool-dev libre2-dev libxxhash-dev ninja-build nlohmann-json3-dev ocl-icd-libopencl1 \
   opencl-c-headers pocl-opencl-icd python3-dev python3-venv
 LINT_PACKAGES := clang-format clang-tidy-19
 

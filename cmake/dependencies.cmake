@@ -42,6 +42,13 @@ roost_require(PROTOZERO_INCLUDE_DIR protozero libprotozero-dev)
 add_library(protozero::headers INTERFACE IMPORTED)
 target_include_directories(protozero::headers INTERFACE ${PROTOZERO_INCLUDE_DIR})
 
+find_library(RE2_LIBRARY re2)
+find_path(RE2_INCLUDE_DIR re2/re2.h)
+roost_require(RE2_LIBRARY RE2 libre2-dev)
+roost_require(RE2_INCLUDE_DIR RE2 libre2-dev)
+add_library(re2::re2 SHARED IMPORTED)
+set_target_properties(re2::re2 PROPERTIES IMPORTED_LOCATION ${RE2_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${RE2_INCLUDE_DIR})
+
 # Only the headers: the libraries are opened at first use.
 find_path(OPENCL_INCLUDE_DIR CL/cl.h)
 find_path(CLBLAST_INCLUDE_DIR clblast_c.h)

@@ -19,7 +19,7 @@ install(RUNTIME_DEPENDENCY_SET bundled_libraries
   LIBRARY DESTINATION roost/lib)
 
 # The notices of the libraries that are carried or compiled in.
-foreach(package libdeflate-dev libfmt-dev libhwy-dev libprotozero-dev libpthreadpool-dev libxxhash-dev nlohmann-json3-dev)
+foreach(package libdeflate-dev libfmt-dev libhwy-dev libprotozero-dev libpthreadpool-dev libre2-dev libxxhash-dev nlohmann-json3-dev)
   file(REAL_PATH /usr/share/doc/${package}/copyright notice)
   install(FILES ${notice} DESTINATION roost/lib/notices RENAME ${package} OPTIONAL)
 endforeach()

@@ -27,11 +27,13 @@ class Engine {
   struct State;
   explicit Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
+  State& state() const { return *state_; }
+
   const Device& device() const;
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   const std::vector<TensorInfo>& weights() const;
-  const Report& report() const;
+  Report report() const;
 
   /// Runs on `inputs`, in the order of `inputs()`, with any strides and on any device.
   ///

@@ -4,10 +4,10 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from roost import _core
+from roost import _core, _onnx
 from roost._device import Device, DeviceLike, devices
 from roost._engine import Engine
 from roost._report import Report, report_from
@@ -27,6 +27,7 @@ class Options:
     fallback_device: str | None = None
     require_full_compilation: bool = False
     workspace_size: int | None = None
+    fallback_ops: tuple[str, ...] = ()
 
 
 def compile(
@@ -49,17 +50,20 @@ def compile(
 
     Args:
         model: A `torch.nn.Module`, which is compiled as in `eval()`, a `torch.export.ExportedProgram`,
-            a TorchScript module or function, or the path of a TorchScript file.
+            a TorchScript module or function, an `onnx.ModelProto` or its bytes, or the path of an ONNX or
+            TorchScript file.
         inputs: The positional arguments. Each tensor is an example, which fixes its shape, or a
-            `roost.Input`. Other values are fixed as they are. An exported program needs none.
+            `roost.Input`. Other values are fixed as they are. An exported program needs none,
+            nor does an ONNX model, for which they may also be a mapping by name.
         kwarg_inputs: The keyword arguments, likewise.
         device: The default is the first accelerator among the weights, then the inputs, else the CPU. For
             a file it is the current CUDA device if there is one.
         precision: "fp32", "tf32", "fp16" or "bf16". The default is the model's own types. Inputs and
             outputs always keep those.
-        weights: Tensors to use in place of the model's, by their `state_dict` names.
+        weights: Tensors to use in place of the model's, by their `state_dict` or initializer names.
         arch: Builds for a GPU that need not be here, such as "sm_90". The engine can only be inspected.
         fallback_ops: Operators to run in PyTorch: names such as "aten.embedding", or objects of `torch.ops`.
+            For an ONNX model: operators to run on the CPU, such as "Gather".
         require_full_compilation: Makes any fallback an error, which lists every such operator and why.
         workspace_size: A ceiling in bytes on kernels' scratch memory, not an allocation.
         threads: CPU threads. The default is as many as the process may use.
@@ -89,39 +93,73 @@ def compile(
     target = None if device is None else Device(device)
 
     is_file = isinstance(model, str | os.PathLike)
-    if is_file and target is None:
+    is_onnx = not _is_zip(model) if is_file else _onnx.is_in_memory(model)
+    if (is_file or is_onnx) and target is None:
         target = Device("cuda" if arch or Device("cuda:0") in devices() else "cpu")
-    model = _from_torchscript(model)
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
-        raise UnsupportedError(
-            "the model must be a torch.nn.Module, an ExportedProgram, TorchScript or the path of a "
-            f"TorchScript file, but it is a {type(model).__name__}"
-        )
-    from roost import _pytorch
-
     named = [fallback_ops] if isinstance(fallback_ops, str) or callable(fallback_ops) else fallback_ops or ()
-    imported = _pytorch.import_model(model, inputs, kwarg_inputs, None if dryrun else weights or {}, named)
-    if target is None:
-        target = imported.accelerator
-    elif target.kind == "cuda" and target.index is None and torch.cuda.is_initialized():
-        target = Device(gpu_id=torch.cuda.current_device())
     options = Options(
-        device=None if target is None else str(target),
+        device=None,
         precision=precision,
         arch=arch,
         threads=threads or 0,
         cache=cache is not False,
         cache_folder=os.fspath(cache) if isinstance(cache, str | os.PathLike) else None,
-        fallback_device="cuda:0" if target and target.kind == "dla" and target.allow_gpu_fallback else None,
         require_full_compilation=bool(require_full_compilation),
         workspace_size=workspace_size,
     )
-    if dryrun:
-        return report_from(_core.dry_run(imported.graph, options))
-    engine = Engine(imported.graph, imported.weights, options, imported.signature, imported.structure)
+    if is_onnx:
+        source, supplied = _onnx.read(model), dict(weights or {})
+        described = _onnx.describe_inputs(source, inputs, kwarg_inputs, supplied)
+        options = replace(_for_device(options, target), fallback_ops=tuple(map(str, named)))
+        if dryrun:
+            return report_from(_core.dry_run_onnx(source, supplied, options, described))
+        engine = Engine(source, supplied, options, described, _onnx.describe_call)
+    else:
+        imported = _import_pytorch(model, inputs, kwarg_inputs, None if dryrun else weights or {}, named)
+        options = _for_device(options, target or imported.accelerator)
+        if dryrun:
+            return report_from(_core.dry_run(imported.graph, options))
+        engine = Engine(imported.graph, imported.weights, options, imported.signature, imported.structure)
     _warn_of_fallbacks(engine.report)
     return engine
+
+
+def _is_zip(path: str | os.PathLike[str]) -> bool:
+    """A file that cannot be read is left for the ONNX reader to explain."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(4) == b"PK\x03\x04"
+    except OSError:
+        return False
+
+
+def _for_device(options: Options, target: Device | None) -> Options:
+    if target is None:
+        return options
+    torch = sys.modules.get("torch")
+    if target.kind == "cuda" and target.index is None and torch and torch.cuda.is_initialized():
+        target = Device(gpu_id=torch.cuda.current_device())
+    falls_back = target.kind == "dla" and target.allow_gpu_fallback
+    return replace(options, device=str(target), fallback_device="cuda:0" if falls_back else None)
+
+
+def _import_pytorch(
+    model: Any,
+    inputs: Any,
+    kwarg_inputs: Mapping[str, Any] | None,
+    weights: Mapping[str, Any] | None,
+    fallback_ops: Iterable[object],
+) -> Any:
+    model = _from_torchscript(model)
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
+        raise UnsupportedError(
+            "the model must be a torch.nn.Module, an ExportedProgram, TorchScript, an ONNX model or the "
+            f"path of one, but it is a {type(model).__name__}"
+        )
+    from roost import _pytorch
+
+    return _pytorch.import_model(model, inputs, kwarg_inputs, weights, fallback_ops)
 
 
 def _warn_of_fallbacks(report: Report) -> None:

@@ -1,12 +1,15 @@
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias, overload
 
 from roost._compile import Options
+from roost._input import Input
 from roost._program import Program, Range
 from roost._report import ReportRows
 from roost._signature import Signature
 from roost._structure import Structure
 
-_TensorRow: TypeAlias = tuple[str, list[int | str], str, str]
+_TensorRow: TypeAlias = tuple[str, list[int | str] | None, str, str, str]
+_DeclaredRow: TypeAlias = tuple[str, str | None, str, list[int | str] | None, bool]
 
 version: str
 
@@ -23,7 +26,32 @@ def lower_alike(first: Program, second: Program, ranges: dict[str, Range], /) ->
 def lower(program: Program, /) -> Graph: ...
 def dry_run(graph: Graph, options: Options, /) -> ReportRows: ...
 
+class OnnxModel:
+    @staticmethod
+    def open(path: str, /) -> OnnxModel: ...
+    @staticmethod
+    def parse(data: bytes, folder: str | None, /) -> OnnxModel: ...
+    def inputs(self) -> list[_DeclaredRow]: ...
+    def outputs(self) -> list[_DeclaredRow]: ...
+    def facts(self) -> dict[str, str]: ...
+    def metadata(self) -> dict[str, str]: ...
+
+def dry_run_onnx(
+    model: OnnxModel, weights: dict[str, Any], options: Options, inputs: dict[str, Input | None], /
+) -> ReportRows: ...
+
 class Engine:
+    @overload
+    def __init__(
+        self,
+        model: OnnxModel,
+        weights: dict[str, Any],
+        options: Options,
+        inputs: dict[str, Input | None],
+        describe_call: Callable[[list[tuple[str, bool]], int], tuple[Signature, Structure]],
+        /,
+    ) -> None: ...
+    @overload
     def __init__(
         self,
         graph: Graph,

@@ -13,10 +13,12 @@ from roost.errors import InputError
 
 @dataclass(frozen=True)
 class TensorInfo:
-    shape: tuple[int | str, ...]
-    """A size that varies is text, such as "batch" or "2*seq"."""
+    shape: tuple[int | str, ...] | None
+    """A size that varies is text, such as "batch" or "2*seq". None if only a call tells the rank."""
     dtype: str
     device: Device
+    container: str = "tensor"
+    """Or "sequence", "optional tensor" or "optional sequence"."""
 
 
 class Engine(_core.Engine):
@@ -82,5 +84,8 @@ def _by_name(argument: str, tensors: Mapping[str, Any]) -> dict[str, Any]:
     return dict(tensors)
 
 
-def _described(rows: Iterable[tuple[str, list[int | str], str, str]]) -> dict[str, TensorInfo]:
-    return {name: TensorInfo(tuple(shape), dtype, Device(device)) for name, shape, dtype, device in rows}
+def _described(rows: Iterable[tuple[str, list[int | str] | None, str, str, str]]) -> dict[str, TensorInfo]:
+    return {
+        name: TensorInfo(None if shape is None else tuple(shape), dtype, Device(device), container)
+        for name, shape, dtype, device, container in rows
+    }

@@ -8,7 +8,9 @@
 #include "bindings.h"
 #include "core/fail.h"
 #include "core/text.h"
+#include "data.h"
 #include "errors.h"
+#include "onnx.h"
 #include "runner.h"
 #include "signature.h"
 #include "structure.h"
@@ -34,24 +36,44 @@ CompileOptions options_of(nb::handle options) {
                         .cache_folder = text("cache_folder").value_or(""),
                         .require_full_compilation = nb::cast<bool>(options.attr("require_full_compilation")),
                         .workspace_size = nb::cast<std::optional<int64_t>>(options.attr("workspace_size"))};
+  for (const nb::handle name : options.attr("fallback_ops")) result.fallback_ops.push_back(text_of(name));
   if (const auto device = text("fallback_device")) result.fallback_device = Device(*device);
   if (const auto device = text("device")) result.device = Device(*device);
   if (const auto precision = text("precision")) result.precision = parse_precision(*precision);
   return result;
 }
 
-Engine compile_with(const Graph& graph, const nb::dict& weights, const CompileOptions& options) {
+TensorMap borrow_weights(const nb::dict& weights) {
   TensorMap views;
   try {
     for (const auto [key, tensor] : weights) {
       const auto name = nb::cast<std::string>(key);
-      views[name] = borrow_when_ready(tensor, name);
+      views[name] = holds_strings(tensor) ? strings_of(tensor, name) : borrow_when_ready(tensor, name);
     }
   } catch (const InputError& error) {
     fail<WeightError>("the weight {}", error.what());
   }
+  return views;
+}
+
+Engine compile_with(const Graph& graph, const nb::dict& weights, const CompileOptions& options) {
+  const TensorMap views = borrow_weights(weights);
   const nb::gil_scoped_release unlock;
   return compile(graph, views, options);
+}
+
+/// `describe_call` is `roost._onnx.describe_call`.
+CallableEngine compile_onnx(const OnnxModel& model, const TensorMap& weights, const CompileOptions& options,
+                            const OnnxInputs& inputs, nb::handle describe_call) {
+  const Engine engine = [&] {
+    const nb::gil_scoped_release unlock;
+    return compile(model, weights, options, inputs);
+  }();
+  nb::list parameters;
+  for (const TensorInfo& input : engine.inputs())
+    parameters.append(nb::make_tuple(input.name, is_optional(input)));
+  const nb::object call = describe_call(parameters, engine.outputs().size());
+  return {Runner(engine, Graph(), false), Signature(call[0]), Structure(call[1])};
 }
 
 /// The type's own call slot, which spares each call nanobind's argument handling.
@@ -91,6 +113,7 @@ nb::dict run_by_name(CallableEngine& callable, const nb::dict& given_inputs, con
   std::vector<nb::object> inputs = in_order(given_inputs, engine.inputs(), "input");
   std::vector<nb::object> outputs = in_order(given_outputs, engine.outputs(), "output");
   for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i] && is_optional(engine.inputs()[i])) inputs[i] = nb::none();
     if (!inputs[i]) fail<InputError>("the input '{}' is missing", engine.inputs()[i].name);
   }
   callable.runner.run(inputs, outputs);
@@ -106,7 +129,8 @@ nb::list describe(const CallableEngine& callable) {
     nb::list shape;
     for (const Size& size : info.shape)
       shape.append(size.is_constant() ? nb::cast(size.constant()) : nb::cast(to_string(size)));
-    rows.append(nb::make_tuple(info.name, shape, to_string(info.dtype), to_string(info.device)));
+    rows.append(nb::make_tuple(info.name, info.has_rank ? nb::object(shape) : nb::none(),
+                               to_string(info.dtype), to_string(info.device), to_string(info.container)));
   }
   return rows;
 }
@@ -139,6 +163,12 @@ void bind_engine(nb::module_& module) {
              new (self) CallableEngine{Runner(compile_with(graph, weights, options_of(options)), graph),
                                        Signature(signature), Structure(structure)};
            })
+      .def("__init__",
+           [](CallableEngine* self, const OnnxModel& model, const nb::dict& weights, nb::handle options,
+              const nb::dict& inputs, nb::handle describe_call) {
+             new (self) CallableEngine(compile_onnx(model, borrow_weights(weights), options_of(options),
+                                                    onnx_inputs_of(inputs), describe_call));
+           })
       .def("_run", run_by_name)
       .def(
           "_synchronize", [](const CallableEngine& self) { self.engine().synchronize(); },
@@ -161,6 +191,11 @@ void bind_engine(nb::module_& module) {
       .def("_outputs", describe<&Engine::outputs>)
       .def("_weights", describe<&Engine::weights>)
       .def("_report", [](const CallableEngine& self) { return describe_report(self.engine().report()); });
+  module.def("dry_run_onnx",
+             [](const OnnxModel& model, const nb::dict& weights, nb::handle options, const nb::dict& inputs) {
+               return describe_report(
+                   dry_run(model, borrow_weights(weights), options_of(options), onnx_inputs_of(inputs)));
+             });
   module.def("dry_run", [](const Graph& graph, nb::handle options) {
     return describe_report(dry_run(graph, options_of(options)));
   });

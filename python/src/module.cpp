@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "errors.h"
+#include "onnx.h"
 #include "roost/backends.h"
 #include "shutdown.h"
 
@@ -25,5 +26,6 @@ NB_MODULE(_core, module) {
   roost::python::finish_calls_at_exit();
   roost::python::register_pytorch_fallback();
   roost::python::bind_frontend(module);
+  roost::python::bind_onnx(module);
   roost::python::bind_engine(module);
 }

@@ -12,7 +12,8 @@ namespace roost::python {
 /// Runs an engine on Python's tensors.
 class Runner {
  public:
-  Runner(Engine engine, const Graph& graph);
+  /// `prefers_torch` decides what a call with no tensors at all gives.
+  Runner(Engine engine, const Graph& graph, bool prefers_torch = true);
 
   const Engine& engine() const { return engine_; }
 
@@ -28,10 +29,16 @@ class Runner {
   };
 
   const TorchPlaces& torch_places(const PyTorch& torch);
+  nb::object make_output(const PyTorch* torch, size_t index, const Extents& shape);
+  void run_on_data(const PyTorch* torch, std::span<nb::object> inputs, std::span<nb::object> outputs,
+                   std::optional<Stream> stream);
   Tensor borrow(const PyTorch* torch, nb::object& object, std::string_view name, Access access) const;
 
   Engine engine_;
   std::vector<Access> input_access_;
+  bool prefers_torch_;
+  /// Only tensors of numbers go in and out.
+  bool is_plain_;
   std::optional<TorchPlaces> torch_places_;
 };
 

@@ -17,7 +17,7 @@ struct Encoding {
   DType dtype;
 };
 
-constexpr std::array<Encoding, 12> encodings{{
+constexpr std::array<Encoding, 14> encodings{{
     {Code::Float, 32, DType::Float32},
     {Code::Int, 64, DType::Int64},
     {Code::Float, 16, DType::Float16},
@@ -30,6 +30,8 @@ constexpr std::array<Encoding, 12> encodings{{
     {Code::Int, 16, DType::Int16},
     {Code::UInt, 16, DType::UInt16},
     {Code::UInt, 32, DType::UInt32},
+    {Code::UInt, 64, DType::UInt64},
+    {Code::Complex, 64, DType::Complex64},
 }};
 
 DType dtype_of(const nb::dlpack::dtype& dtype, std::string_view name) {
@@ -62,6 +64,13 @@ template <class... Annotations>
 Tensor borrow_as(nb::handle object, std::string_view name, const char* expected) {
   auto array = std::make_shared<nb::ndarray<Annotations...>>();
   if (!nb::try_cast(object, *array, false) || !array->is_valid()) {
+    // The dtypes that ml_dtypes adds to NumPy cannot be exported, but their bits can.
+    const nb::object dtype = nb::getattr(object, "dtype", nb::none());
+    if (text_of(nb::getattr(nb::getattr(dtype, "type", dtype), "__module__", nb::none())) == "ml_dtypes") {
+      const Tensor bits = borrow_as<Annotations...>(
+          object.attr("view")("u" + text_of(dtype.attr("itemsize"))), name, expected);
+      return bits.viewed_as(parse_dtype(text_of(dtype.attr("name"))), bits.shape(), bits.strides());
+    }
     fail<InputError>("'{}' must be {}, but it is of type {}", name, expected, nb::inst_name(object).c_str());
   }
   const nb::dlpack::dltensor description{
@@ -108,8 +117,10 @@ Tensor borrow_array(nb::handle array, std::string_view name, Access access) {
 }
 
 nb::object new_array(DType dtype, const Extents& shape, std::string_view name) {
-  if (dtype == DType::BFloat16) {
-    fail<InputError>("'{}' is bfloat16, which NumPy lacks; pass PyTorch tensors to get it", name);
+  const bool is_extension = dtype == DType::BFloat16 || (is_opaque(dtype) && element_bytes(dtype) < 8);
+  if (is_extension && !nb::borrow<nb::dict>(PyImport_GetModuleDict()).contains("ml_dtypes")) {
+    fail<InputError>("'{}' is {}, which NumPy lacks; pass PyTorch tensors to get it, or import ml_dtypes",
+                     name, to_string(dtype));
   }
   // Filled under the interpreter's lock, which an import may give up: a guarded static could deadlock.
   static nb::handle empty;

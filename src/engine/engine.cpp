@@ -6,6 +6,7 @@
 #include "core/overloaded.h"
 #include "core/text.h"
 #include "engine/state.h"
+#include "engine/variants.h"
 
 namespace roost {
 namespace {
@@ -60,6 +61,61 @@ const Tensor& tensor_in(const Datum& result, const TensorInfo& expected) {
   return std::get<Tensor>(result);
 }
 
+void run_on(const Engine::State& state, std::span<const Tensor> inputs, const OutputProvider& provide_output,
+            std::optional<Stream> stream) {
+  if (!state.script) return state.stages[0]->dispatcher->run(inputs, provide_output, stream);
+  const Queue queue = queue_for(state, stream);
+  const std::vector<Datum> results =
+      run_script(state, std::vector<Datum>(inputs.begin(), inputs.end()), queue);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor& result = tensor_in(results[i], state.outputs[i]);
+    deliver(state.outputs[i], result, provide_output(i, result.shape()), queue);
+  }
+}
+
+std::vector<Datum> call_on(const Engine::State& state, std::span<const Datum> inputs,
+                           std::optional<Stream> stream) {
+  const Queue queue = queue_for(state, stream);
+  if (!state.script) {
+    std::vector<Tensor> tensors;
+    for (const Datum& input : inputs) {
+      if (!std::holds_alternative<Tensor>(input)) fail<InputError>("this engine takes tensors only");
+      tensors.push_back(std::get<Tensor>(input));
+    }
+    std::vector<Datum> results(state.outputs.size());
+    const auto provide = [&](size_t index, const Extents& shape) {
+      return results[index].emplace<Tensor>(
+          allocate_tensor(state.outputs[index].dtype, shape, state.outputs[index].device));
+    };
+    run_on(state, tensors, provide, queue.stream);
+    state.stages[0]->dispatcher->synchronize();
+    return results;
+  }
+  std::vector<Datum> results = run_script(state, inputs, queue);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto own = [&](Tensor& tensor) { tensor = copy_to(tensor, state.outputs[i].device); };
+    std::visit(Overloaded{own, [&](std::vector<Tensor>& sequence) { std::ranges::for_each(sequence, own); },
+                          [](std::monostate) {}},
+               results[i]);
+  }
+  return results;
+}
+
+/// Calls `use` with the engine that takes these inputs: this one, or one of its variants.
+void serve(const Engine::State& state, const auto& inputs, std::optional<Stream> stream, const auto& use) {
+  check_present(state);
+  if (!state.variants) return use(state);
+  try {
+    if (state.variants->is_general()) return use(state);
+  } catch (const SizeMismatch&) {  // NOLINT(bugprone-empty-catch): a variant takes them, or says why not
+  }
+  // The values of inputs may be read, so they have to be there.
+  const Queue queue = queue_for(state, stream);
+  drain(queue.device, queue.stream);
+  state.variants->run(state, std::vector<Datum>(inputs.begin(), inputs.end()),
+                      [&](const Engine& variant) { use(variant.state()); });
+}
+
 void check_names(const TensorMap& given, const std::vector<TensorInfo>& known, std::string_view what) {
   for (const auto& entry : given) {
     if (std::ranges::count(known, entry.first, &TensorInfo::name) == 0) {
@@ -75,46 +131,21 @@ const Device& Engine::device() const { return state_->target.device.device; }
 const std::vector<TensorInfo>& Engine::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return state_->outputs; }
 const std::vector<TensorInfo>& Engine::weights() const { return state_->weights; }
-const Report& Engine::report() const { return state_->report; }
+
+Report Engine::report() const {
+  const std::optional<Engine> variant =
+      state_->variants && !state_->variants->is_general() ? state_->variants->latest() : std::nullopt;
+  return variant ? variant->report() : state_->report;
+}
 
 void Engine::run(std::span<const Tensor> inputs, const OutputProvider& provide_output,
                  std::optional<Stream> stream) const {
-  check_present(*state_);
-  if (!state_->script) return state_->stages[0]->dispatcher->run(inputs, provide_output, stream);
-  const Queue queue = queue_for(*state_, stream);
-  const std::vector<Datum> results =
-      run_script(*state_, std::vector<Datum>(inputs.begin(), inputs.end()), queue);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Tensor& result = tensor_in(results[i], outputs()[i]);
-    deliver(outputs()[i], result, provide_output(i, result.shape()), queue);
-  }
+  serve(*state_, inputs, stream, [&](const State& state) { run_on(state, inputs, provide_output, stream); });
 }
 
 std::vector<Datum> Engine::call(std::span<const Datum> inputs, std::optional<Stream> stream) const {
-  check_present(*state_);
-  const Queue queue = queue_for(*state_, stream);
-  if (!state_->script) {
-    std::vector<Tensor> tensors;
-    for (const Datum& input : inputs) {
-      if (!std::holds_alternative<Tensor>(input)) fail<InputError>("this engine takes tensors only");
-      tensors.push_back(std::get<Tensor>(input));
-    }
-    std::vector<Datum> results(outputs().size());
-    const auto provide = [&](size_t index, const Extents& shape) {
-      return results[index].emplace<Tensor>(
-          allocate_tensor(outputs()[index].dtype, shape, outputs()[index].device));
-    };
-    run(tensors, provide, queue.stream);
-    synchronize();
-    return results;
-  }
-  std::vector<Datum> results = run_script(*state_, inputs, queue);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const auto own = [&](Tensor& tensor) { tensor = copy_to(tensor, outputs()[i].device); };
-    std::visit(Overloaded{own, [&](std::vector<Tensor>& sequence) { std::ranges::for_each(sequence, own); },
-                          [](std::monostate) {}},
-               results[i]);
-  }
+  std::vector<Datum> results;
+  serve(*state_, inputs, stream, [&](const State& state) { results = call_on(state, inputs, stream); });
   return results;
 }
 
@@ -127,7 +158,7 @@ TensorMap Engine::run(const TensorMap& inputs, TensorMap outputs, std::optional<
     if (found == inputs.end()) fail<InputError>("the input '{}' is missing", input.name);
     ordered.push_back(found->second);
   }
-  if (state_->script) {
+  if (std::ranges::count(this->outputs(), DType::String, &TensorInfo::dtype) > 0) {
     const std::vector<Datum> results = call(std::vector<Datum>(ordered.begin(), ordered.end()), stream);
     for (size_t i = 0; i < results.size(); ++i) {
       const TensorInfo& output = this->outputs()[i];

@@ -11,6 +11,7 @@
 namespace roost {
 
 class Generator;
+class Variants;
 
 /// A run of kernels that the host does not interrupt to decide anything. Most engines have one.
 struct Stage {
@@ -34,6 +35,8 @@ struct Engine::State {
   std::vector<TensorInfo> weights;
   Report report;
 
+  /// Null unless it is an ONNX model that some calls need another graph of.
+  std::shared_ptr<Variants> variants;
   /// Null if nothing is random.
   std::shared_ptr<Generator> generator;
   std::vector<std::unique_ptr<Stage>> stages;

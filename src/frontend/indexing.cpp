@@ -125,6 +125,20 @@ SliceBounds slice_bounds(const Size& extent, const Size& start, const Size& end,
   return {first, ceil_div(max(0, clamped_position(end, extent) - first), step)};
 }
 
+std::vector<Value> split(GraphBuilder& builder, Value x, int axis, const Shape& lengths) {
+  const Size& extent = x->size(axis);
+  const std::string fitting = fmt::format("the parts {} to make up the size {}", to_string(lengths), to_string(extent));
+  builder.require({std::accumulate(lengths.begin(), lengths.end(), -extent), Requirement::Test::Zero, fitting});
+  std::vector<Value> parts;
+  Size start = 0;
+  for (const Size& length : lengths) {
+    builder.require({length, Requirement::Test::NonNegative, fitting});
+    parts.push_back(builder.slice(x, axis, start, length));
+    start = start + length;
+  }
+  return parts;
+}
+
 Value take(GraphBuilder& builder, Value x, int axis, Value indices) {
   axis = normalize_axis(axis, x->rank());
   const Value picked = builder.gather(move_axis(builder, x, axis, 0), {indices});

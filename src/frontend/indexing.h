@@ -37,6 +37,9 @@ struct SliceBounds {
 };
 SliceBounds slice_bounds(const Size& extent, const Size& start, const Size& end, int64_t step);
 
+/// Consecutive parts, which have to make up the whole axis.
+std::vector<Value> split(GraphBuilder& builder, Value x, int axis, const Shape& lengths);
+
 /// As NumPy's take: the axes of `indices` stand in the place of `axis`.
 Value take(GraphBuilder& builder, Value x, int axis, Value indices);
 /// The result has the shape of `indices`, which replace the position along `axis`.

@@ -74,6 +74,10 @@ std::vector<Value> all_nodes(const Graph& graph) {
   return nodes;
 }
 
+bool has_source(const Graph& graph, std::string_view source) {
+return std::ranges::count(all_nodes(graph), source, &Node::source) > 0;
+}
+
 Shape sizes_of(const Node& node) {
   Shape sizes = node.shape();
   const auto add = [&](const Shape& more) { sizes.insert(sizes.end(), more.begin(), more.end()); };

@@ -22,6 +22,9 @@ Graph copy_of(const Graph& graph);
 /// The graph's nodes and those of its bodies, at any depth.
 std::vector<Value> all_nodes(const Graph& graph);
 
+/// Whether a node of the graph or of its bodies came from that operator of the model.
+bool has_source(const Graph& graph, std::string_view source);
+
 /// The sizes in a node's shape and attributes.
 Shape sizes_of(const Node& node);
 

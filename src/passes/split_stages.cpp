@@ -1,27 +1,20 @@
 #include "passes/split_stages.h"
 
 #include <algorithm>
+#include <utility>
 #include <map>
 #include <set>
 
-#include "core/factor.h"
+
 #include "core/fail.h"
 #include "ir/operator_table.h"
+#include "ir/requirement.h"
 #include "ir/rewrite.h"
 
 namespace roost {
 namespace {
 
 using ById = std::map<int, Value>;
-
-std::set<int> symbols_of(const Size& size) {
-  std::set<int> ids;
-  size.contains([&](const Factor& factor) {
-    if (factor.kind == Factor::Kind::Symbol) ids.insert(factor.id);
-    return false;
-  });
-  return ids;
-}
 
 class Splitter {
  public:
@@ -95,7 +88,7 @@ class Splitter {
 
   void learn_symbols(const Shape& shape, int cut, bool is_measured) {
     for (const Size& size : shape) {
-      for (const int id : symbols_of(size)) {
+      for (const int id : symbols_in(size)) {
         if (known_after_[id] != unknown) continue;
         known_after_[id] = cut;
         measured_[id] = is_measured;
@@ -107,7 +100,7 @@ class Splitter {
     if (requirements_by_cut_.empty()) {
       for (const Requirement& requirement : graph_.requirements) {
         int cut = outside;
-        for (const int id : symbols_of(requirement.amount)) cut = std::max(cut, known_after_[id]);
+        for (const int id : symbols_in(requirement.amount)) cut = std::max(cut, known_after_[id]);
         requirements_by_cut_.emplace(cut, requirement);
       }
     }
@@ -211,7 +204,7 @@ class Splitter {
     GraphBuilder builder;
     for (const FactorPtr& symbol : graph_.symbols) builder.symbol(symbol->name, symbol->range);
     std::set<int> symbols;
-    const auto note_symbols = [&](const Size& size) { symbols.merge(symbols_of(size)); };
+    const auto note_symbols = [&](const Size& size) { symbols.merge(symbols_in(size)); };
 
     const auto [computed, read] = contents_of(cut);
     ById made;

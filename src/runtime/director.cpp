@@ -55,7 +55,9 @@ std::vector<Datum> Director::run(std::span<const Datum> inputs, const Queue& que
     if (prepared.results) {
       try {
         results = run_control(prepared, call);
-      } catch (const InputError& error) {
+      } catch (const SizeMismatch&) {
+throw;
+} catch (const InputError& error) {
         fail<InputError>("{}: {}", step.source.empty() ? step.control.name : step.source, error.what());
       }
       prepared.results->bind(results, symbols);

@@ -69,6 +69,7 @@ const HostOperator& find_host_operator(std::string_view name) {
   for (const std::span<const HostOperator> family : {
            std::span(&measuring, 1).subspan(0),
            sequence_operators(),
+string_operators(),
        }) {
     const auto found = std::ranges::find(family, name, &HostOperator::name);
     if (found != family.end()) return *found;

@@ -33,17 +33,11 @@ bool fits(Container container, const Datum& datum) {
 
 }  // namespace
 
-bool holds(const Requirement& requirement, std::span<const int64_t> values) {
-  const int64_t amount = requirement.amount.evaluate(values);
-  if (requirement.test == Requirement::Test::NonNegative) return amount >= 0;
-  return (amount == 0) == (requirement.test == Requirement::Test::Zero);
-}
-
 void check_requirements(std::span<const Requirement> requirements, std::span<const FactorPtr> symbols,
                         std::span<const int64_t> values) {
   for (const Requirement& requirement : requirements) {
     if (!holds(requirement, values)) {
-      fail<InputError>("the inputs' sizes do not fit the model: expected {}, found {}",
+      fail<SizeMismatch>("the inputs' sizes do not fit the model: expected {}, found {}",
                        requirement.description, describe_symbols({&requirement.amount, 1}, symbols, values));
     }
   }
@@ -96,8 +90,7 @@ void Signature::bind(std::span<const Tensor> given, std::span<int64_t> symbols) 
     const TensorInfo& expected = declared_[i];
     const auto agrees = [&](const Size& size, int64_t extent) { return size.evaluate(symbols) == extent; };
     if (!expected.has_rank || std::ranges::equal(expected.shape, given[i].shape(), agrees)) continue;
-    fail<InputError>(
-        "{} '{}': expected shape {}{}, found {}", role_, expected.name, to_string(expected.shape),
+    fail<SizeMismatch>("{} '{}': expected shape {}{}, found {}", role_, expected.name, to_string(expected.shape),
         is_static(expected.shape) ? "" : " with " + describe_symbols(expected.shape, symbols_, symbols),
         to_string(given[i].shape()));
   }
@@ -129,7 +122,7 @@ int64_t Signature::solve(const Binding& binding, int64_t extent, std::span<const
     const TensorInfo& tensor = declared_[binding.tensor];
     const auto [low, high] =
         std::minmax({base + binding.stride * range.min, base + binding.stride * range.max});
-    fail<InputError>("{} '{}': expected a size from {} to {} on axis {} ({}), found {}", role_, tensor.name,
+    fail<SizeMismatch>("{} '{}': expected a size from {} to {} on axis {} ({}), found {}", role_, tensor.name,
                      low, high, binding.axis, to_string(tensor.shape[binding.axis]), extent);
   }
   return value;

@@ -4,9 +4,17 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/requirement.h"
+#include "roost/error.h"
 #include "target/plan.h"
 
 namespace roost {
+
+/// Sizes that a graph does not take, though another graph of the same model might.
+class SizeMismatch : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 /// Works out symbols from tensors' shapes, and refuses tensors that do not fit what was declared.
 class Signature {
@@ -43,7 +51,7 @@ class Signature {
   std::vector<Binding> bindings_;
 };
 
-bool holds(const Requirement& requirement, std::span<const int64_t> values);
+
 /// Throws InputError.
 void check_requirements(std::span<const Requirement> requirements, std::span<const FactorPtr> symbols,
                         std::span<const int64_t> values);

@@ -39,7 +39,9 @@ class Call {
   Scope& scope;
   GraphBuilder& builder;
 
-  /// The version of the node's domain that the model imports.
+  /// Such as "Gather" or "com.microsoft.Gelu".
+std::string type() const;
+/// The version of the node's domain that the model imports.
   int opset() const;
   int input_count() const;
   int output_count() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string_view>
 
@@ -60,6 +61,7 @@ std::span<const Lowering> slice_lowerings();
 std::span<const Lowering> state_space_lowerings();
 std::span<const Lowering> string_lowerings();
 
+const std::map<std::string_view, const Lowering*>& all_lowerings();
 /// Null if there is none.
 const Lowering* find_lowering(std::string_view name);
 

@@ -3,7 +3,7 @@
 
 #include "ir/operator_table.h"
 #include "passes/simplify/affine.h"
-#include "passes/simplify/fold.h"
+#include "ir/fold.h"
 #include "passes/simplify/rules.h"
 
 namespace roost {

@@ -1,4 +1,4 @@
-#include "passes/simplify/fold.h"
+#include "ir/fold.h"
 
 #include <cmath>
 #include <type_traits>

@@ -1,0 +1,110 @@
+// Compiling ONNX models.
+#include "roost/onnx.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "engine/state.h"
+#include "engine/variants.h"
+#include "engine/weights.h"
+#include "frontend/onnx/import.h"
+#include "roost/graph_builder.h"
+
+namespace roost {
+namespace {
+
+/// A graph that only holds every initializer, on the host, for variants to be compiled from.
+onnx::Imported hold_weights(const onnx::Model& model, onnx::TensorReader& reader, const TensorMap& supplied) {
+  onnx::Imported held{{}, supplied, {}};
+  GraphBuilder builder;
+  builder.set_device(Device());
+  TensorMap strings;
+  std::map<std::string, std::pair<DType, Extents>> types;
+  for (const auto& [name, tensor] : supplied) types[name] = {tensor.dtype(), tensor.shape()};
+  for (const auto& [key, stored] : model.initializers) {
+    if (stored->dtype == DType::String) continue;
+    types[key] = {stored->dtype, stored->shape};
+    if (!supplied.contains(key)) held.weights[key] = reader.read(*stored);
+  }
+  for (const auto& [name, type] : types) {
+    if (type.first == DType::String) {
+      strings[name] = copy_to(held.weights.extract(name).mapped(), Device());
+    } else {
+      const Value weight = builder.weight(name, type.first, {type.second.begin(), type.second.end()});
+      builder.output(name, weight);
+    }
+  }
+  held.graph = std::move(builder).finish();
+  held.graph.other_names.fixed = std::move(strings);
+  return held;
+}
+
+Report report_of_later_compile(const Device& device) {
+  Report report;
+  report.segments.push_back(
+      {device.kind(), device, {}, "the inputs decide the graph, so it is compiled at the first call"});
+  return report;
+}
+
+}  // namespace
+
+OnnxModel OnnxModel::open(const std::filesystem::path& path) { return OnnxModel(onnx::open_model(path)); }
+
+OnnxModel OnnxModel::parse(std::string_view bytes, std::shared_ptr<void> owner,
+                           const std::optional<std::filesystem::path>& folder) {
+  std::vector<std::filesystem::path> folders;
+  if (folder) folders.push_back(std::filesystem::weakly_canonical(*folder));
+  return OnnxModel(onnx::parse_model(bytes, std::move(owner), std::move(folders), "the model"));
+}
+
+TensorMap OnnxModel::initializers() const {
+  onnx::TensorReader reader(contents_);
+  TensorMap tensors;
+  for (const auto& [key, stored] : contents_->initializers) tensors[key] = reader.read(*stored);
+  return tensors;
+}
+
+Engine compile(const OnnxModel& model, const TensorMap& weights, const CompileOptions& options,
+               const OnnxInputs& inputs) {
+  const onnx::Model& contents = *model.contents();
+  onnx::TensorReader reader(model.contents());
+  const onnx::Importer importer(contents, reader, weights, inputs);
+  std::optional<onnx::Imported> imported = importer.for_any_call();
+  const bool is_general = imported.has_value();
+  if (!imported) imported = hold_weights(contents, reader, weights);
+
+  CompileOptions used = options;
+  if (!is_general) {
+    used.precision = Precision::Model;
+    used.fallback_ops.clear();
+  }
+  Engine engine = compile(imported->graph, imported->weights, used);
+  reader.check_unchanged();
+
+  Engine::State& state = engine.state();
+  if (!is_general) {
+    const Device& device = state.target.device.device;
+    state.options = options;
+    state.inputs = importer.inputs(device);
+    state.outputs = importer.outputs(device);
+    state.report = report_of_later_compile(device);
+  }
+  const bool is_held_to_shapes =
+      std::ranges::any_of(inputs, [](const auto& entry) { return entry.second.sizes.has_value(); });
+  const bool may_refuse =
+      state.script || !std::ranges::all_of(importer.inputs({}), is_static, &TensorInfo::shape);
+  if (!is_general || (false && may_refuse && !is_held_to_shapes))
+    state.variants = std::make_shared<Variants>(onnx::without_weights(contents), state.inputs, is_general);
+  return engine;
+}
+
+Report dry_run(const OnnxModel& model, const TensorMap& weights, const CompileOptions& options,
+               const OnnxInputs& inputs) {
+  onnx::TensorReader reader(model.contents());
+  const std::optional<onnx::Imported> imported =
+      onnx::Importer(*model.contents(), reader, weights, inputs).for_any_call();
+  return imported ? dry_run(imported->graph, options)
+                  : report_of_later_compile(options.device.value_or(Device()));
+}
+
+}  // namespace roost

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "roost/graph.h"
+
+namespace roost::onnx {
+
+/// An element that only a call can tell: that at a row-major position of a value.
+struct Unknown {
+  Value value = nullptr;
+  int64_t position = 0;
+};
+
+/// A Size here is never constant.
+using Element = std::variant<Unknown, Scalar, Size>;
+using Elements = std::vector<Element>;
+
+/// An integer element as a size.
+std::optional<Size> as_size(const Element& element);
+
+/// Works out the elements of small values while a graph is being built. ONNX computes shapes with ordinary
+/// operators, and this is what turns them into sizes again.
+class Evaluator {
+ public:
+  /// How the elements of Weight and Input nodes are had. `read` is asked only if they are needed.
+  struct Sources {
+    std::function<bool(Value)> can_read;
+    std::function<Elements(Value)> read;
+  };
+  explicit Evaluator(Sources sources) : sources_(std::move(sources)) {}
+
+  static bool is_small(Value value);
+  /// Whether the value comes from constants, sizes and readable sources alone.
+  bool is_decidable(Value value);
+  /// Of a value that `is_small`, in row-major order.
+  const Elements& elements(Value value);
+
+ private:
+  bool follows(Value node);
+  Elements compute(Value node);
+
+  Sources sources_;
+  std::unordered_map<Value, bool> decidable_;
+  std::unordered_map<Value, Elements> elements_;
+};
+
+/// Of a host tensor.
+Elements elements_of(const Tensor& tensor);
+
+}  // namespace roost::onnx

@@ -1,0 +1,103 @@
+"""ONNX's own node tests, from the onnx package."""
+
+import functools
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import roost
+from roost import onnx_backend
+
+# Each of these has to fail with UnsupportedError.
+UNSUPPORTED = {
+    "test_adagrad": "a training step",
+    "test_adam": "a training step",
+    "test_momentum": "a training step",
+    "test_nesterov_momentum": "a training step",
+    "test_image_decoder": "image decoding",
+}
+# Their expected values come from NumPy's generator, so test_onnx_random.py checks them by distribution.
+RANDOM = ("test_bernoulli", "test_training_dropout")
+
+FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
+
+
+@functools.cache
+def generated_cases():
+    """Releases after 1.22 ship no files."""
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return {case.name: case for case in collect_testcases()}
+
+
+NAMES = sorted(path.name for path in FOLDER.glob("test_*")) or sorted(generated_cases())
+
+
+def read_value(path, declared):
+    kind = declared.type.WhichOneof("value")
+    proto, convert = {
+        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
+    }[kind]
+    return convert(proto.FromString(path.read_bytes()))
+
+
+def load_case(name):
+    """The model, its inputs and outputs, and the tolerances that ONNX sets."""
+    if not (FOLDER / name).is_dir():
+        case = generated_cases()[name]
+        inputs, outputs = (
+            [numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in values]
+            for values in case.data_sets[0]
+        )
+        return case.model, inputs, outputs, {"rtol": case.rtol, "atol": case.atol}
+    model = onnx.load(FOLDER / name / "model.onnx")
+    data = FOLDER / name / "test_data_set_0"
+    inputs, outputs = (
+        [read_value(data / f"{role}_{i}.pb", value) for i, value in enumerate(values)]
+        for role, values in (("input", model.graph.input), ("output", model.graph.output))
+    )
+    return model, inputs, outputs, {"rtol": 1e-3, "atol": 1e-7}
+
+
+def assert_same(found, expected, rtol, atol):
+    if expected is None or isinstance(expected, list):
+        assert type(found) is type(expected)
+        for one, other in zip(found or [], expected or [], strict=True):
+            assert_same(one, other, rtol, atol)
+        return
+    expected = np.asarray(expected)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind in "biuO":
+        np.testing.assert_array_equal(found, expected)
+    else:
+        # As in ONNX's own runner, which allows bfloat16 two steps.
+        rtol = max(rtol, 2**-6) if expected.dtype.name == "bfloat16" else rtol
+        np.testing.assert_allclose(found.astype(np.float64), expected.astype(np.float64), rtol, atol)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_node(name, device):
+    model, inputs, expected, tolerances = load_case(name)
+    if name.startswith(tuple(UNSUPPORTED)):
+        with pytest.raises(roost.UnsupportedError):
+            onnx_backend.prepare(model, device)
+        return
+    prepared = onnx_backend.prepare(model, device, require_full_compilation=True)
+    outputs = prepared.run(inputs)
+    for found, wanted in zip(outputs, expected, strict=True):
+        if name.startswith(RANDOM) and "zero_ratio" not in name:
+            assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+        else:
+            assert_same(found, wanted, **tolerances)
+
+    engine = prepared.engine
+    if all(info.dtype != "string" for info in (*engine.inputs.values(), *engine.outputs.values())):
+        assert {s.device for s in engine.report.segments if s.backend != "host"} <= {engine.device}
