@@ -63,15 +63,18 @@ Device device_of(const nb::dlpack::device& device, std::string_view name) {
 template <class... Annotations>
 Tensor borrow_as(nb::handle object, std::string_view name, const char* expected) {
   auto array = std::make_shared<nb::ndarray<Annotations...>>();
-  if (!nb::try_cast(object, *array, false) || !array->is_valid()) {
-    // The dtypes that ml_dtypes adds to NumPy cannot be exported, but their bits can.
+  const bool is_exported = nb::try_cast(object, *array, false) && array->is_valid();
+  if (!is_exported || array->dtype().code > static_cast<uint8_t>(Code::Bool)) {
+    // The dtypes that ml_dtypes adds to NumPy go by their bits, since not all of them can be exported.
     const nb::object dtype = nb::getattr(object, "dtype", nb::none());
     if (text_of(nb::getattr(nb::getattr(dtype, "type", dtype), "__module__", nb::none())) == "ml_dtypes") {
       const Tensor bits = borrow_as<Annotations...>(
-          object.attr("view")("u" + text_of(dtype.attr("itemsize"))), name, expected);
+          object.attr("view")(nb::str("u{}").format(dtype.attr("itemsize"))), name, expected);
       return bits.viewed_as(parse_dtype(text_of(dtype.attr("name"))), bits.shape(), bits.strides());
     }
-    fail<InputError>("'{}' must be {}, but it is of type {}", name, expected, nb::inst_name(object).c_str());
+    if (!is_exported)
+      fail<InputError>("'{}' must be {}, but it is of type {}", name, expected,
+                       nb::inst_name(object).c_str());
   }
   const nb::dlpack::dltensor description{
       .data = const_cast<void*>(static_cast<const void*>(array->data())),

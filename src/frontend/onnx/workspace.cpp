@@ -7,6 +7,9 @@
 namespace roost::onnx {
 namespace {
 
+/// As the only size of a shape.
+constexpr int64_t any_rank = -2;
+
 Shape shape_of(const Extents& extents) { return {extents.begin(), extents.end()}; }
 
 /// Such initializers are shapes, positions and masks, which the compiler gains much from seeing.
@@ -19,7 +22,12 @@ bool is_optional(Container container) {
 }
 
 Workspace::Workspace(Session& shared, Workspace* outer, GraphBuilder nested)
-    : session(shared), builder(std::move(nested)), outer_(outer), inherited_(builder.nested().finish().symbols.size()), general_(sources(false)), per_call_(sources(true)) {}
+    : session(shared),
+      builder(std::move(nested)),
+      outer_(outer),
+      inherited_(builder.nested().finish().symbols.size()),
+      general_(sources(false)),
+      per_call_(sources(true)) {}
 
 Evaluator::Sources Workspace::sources(bool per_call) {
   const auto can_read = [this, per_call](Value node) {
@@ -41,7 +49,8 @@ Evaluator::Sources Workspace::sources(bool per_call) {
 const Tensor& Workspace::fixed_data(const std::string& key) {
   if (const auto known = session.fixed.find(key); known != session.fixed.end()) return known->second;
   const auto found = session.weights.find(key);
-  if (found == session.weights.end() || (found->second.data() == nullptr && found->second.element_count() > 0))
+  if (found == session.weights.end() ||
+      (found->second.data() == nullptr && found->second.element_count() > 0))
     fail<WeightError>("the initializer '{}' shapes the graph, but it has no data", key);
   return session.fixed[key] = copy_to(found->second, Device());
 }
@@ -62,7 +71,8 @@ Value Workspace::initializer(const StoredTensor& stored) {
   const auto supplied = session.supplied.find(stored.key);
   if (supplied != session.supplied.end()) {
     const Tensor& given = supplied->second;
-    if (given.shape() != stored.shape || (given.dtype() != stored.dtype && !(is_float(given.dtype()) && is_float(stored.dtype)))) {
+    if (given.shape() != stored.shape ||
+        (given.dtype() != stored.dtype && !(is_float(given.dtype()) && is_float(stored.dtype)))) {
       fail<WeightError>("weight '{}': expected {}{}, found {}{}", stored.key, to_string(stored.dtype),
                         to_string(stored.shape), to_string(given.dtype()), to_string(given.shape()));
     }
@@ -70,7 +80,8 @@ Value Workspace::initializer(const StoredTensor& stored) {
   } else if (!session.weights.contains(stored.key)) {
     try {
       session.weights.emplace(stored.key, session.reader.read(stored));
-    } catch (const WeightError&) {  // NOLINT(bugprone-empty-catch): all that lack data are named together later
+    } catch (
+        const WeightError&) {  // NOLINT(bugprone-empty-catch): all that lack data are named together later
     }
   }
   if (stored.dtype == DType::String) return builder.add(op::Literal{fixed_data(stored.key)});
@@ -79,13 +90,16 @@ Value Workspace::initializer(const StoredTensor& stored) {
 }
 
 Value Workspace::supplied_input(const std::string& name, const Tensor& tensor) {
-  return initializer({.name = name, .dtype = tensor.dtype(), .shape = tensor.shape(), .message = {}, .key = name});
+  return initializer(
+      {.name = name, .dtype = tensor.dtype(), .shape = tensor.shape(), .message = {}, .key = name});
 }
 
 Item Workspace::capture(const Item& outer, std::vector<Value>& operands) {
   const Value value = value_of(outer_->builder, outer);
-  if (value->is<op::Weight>() || value->is<op::Constant>() || value->is<op::Literal>()) return {builder.add(value->op)};
-  const Value input = builder.input(fmt::format("captured {}", operands.size()), value->dtype(), value->shape(), value->type.container);
+  if (value->is<op::Weight>() || value->is<op::Constant>() || value->is<op::Literal>())
+    return {builder.add(value->op)};
+  const Value input = builder.input(fmt::format("captured {}", operands.size()), value->dtype(),
+                                    value->shape(), value->type.container);
   operands.push_back(value);
   captured_[input] = value;
   return {input, std::nullopt, value->dtype(), element_shape(outer)};
@@ -107,22 +121,28 @@ Shape Workspace::sizes(Value integers, SizeRange range) {
 
 void Workspace::fail_unknown(std::string_view what) const {
   if (!session.is_exact) throw NeedsCall();
-  fail<UnsupportedError>("{} must follow from constants, shapes and small inputs, but it depends on other data", what);
+  fail<UnsupportedError>(
+      "{} must follow from constants, shapes and small inputs, but it depends on other data", what);
 }
 
-Container container_of(const Item& item) { return item.elements ? Container::Sequence : item.value->type.container; }
+Container container_of(const Item& item) {
+  return item.elements ? Container::Sequence : item.value->type.container;
+}
 
 Value value_of(GraphBuilder& builder, const Item& item) {
   if (item.value != nullptr) return item.value;
   if (!item.elements) fail<FormatError>("a value that was left out is used");
-  return builder.control({"sequence_construct", {{item.dtype, {}, {}, Container::Sequence}}}, *item.elements)[0];
+  return builder.control({"sequence_construct", {{item.dtype, {}, {}, Container::Sequence}}},
+                         *item.elements)[0];
 }
 
 Value value_as(GraphBuilder& builder, const Item& item, Container container) {
   const Value value = value_of(builder, item);
   const Container held = value->type.container;
   if (held == container) return value;
-  const auto is_sequence = [](Container kind) { return kind == Container::Sequence || kind == Container::OptionalSequence; };
+  const auto is_sequence = [](Container kind) {
+    return kind == Container::Sequence || kind == Container::OptionalSequence;
+  };
   if (is_sequence(held) != is_sequence(container))
     fail<FormatError>("expected a {}, found a {}", to_string(container), to_string(held));
   op::CallResult result{value->dtype(), {}, {}, container};
@@ -139,8 +159,7 @@ std::optional<Shape> element_shape(const Item& item) {
 
 std::optional<Shape> either_shape(const std::optional<Shape>& a, const std::optional<Shape>& b) {
   if (!a || !b) return a ? a : b;
-  if (a->size() != b->size())
-    fail<UnsupportedError>("a rank that varies within a call is not supported: {} or {}", a->size(), b->size());
+  if (a->size() != b->size() || *a == Shape{any_rank} || *b == Shape{any_rank}) return Shape{any_rank};
   Shape shape = *a;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] != (*b)[axis]) shape[axis] = -1;
@@ -148,7 +167,13 @@ std::optional<Shape> either_shape(const std::optional<Shape>& a, const std::opti
   return shape;
 }
 
+void expect_one_rank(const std::optional<Shape>& shape) {
+  if (shape == Shape{any_rank})
+    fail<UnsupportedError>("a tensor whose rank depends on data is not supported");
+}
+
 Shape with_symbols(GraphBuilder& builder, Shape shape) {
+  expect_one_rank(shape);
   for (Size& size : shape) {
     if (size == -1) size = builder.unknown_size();
   }

@@ -59,7 +59,7 @@ class Workspace {
   /// An item of the graph around this one. Whatever must be passed in for it is added to `operands`.
   Item capture(const Item& outer, std::vector<Value>& operands);
 
-    /// The elements of a small value. Each call measures those that depend on data, and holds them to `range`.
+  /// The elements of a small value. Each call measures those that depend on data, and holds them to `range`.
   Shape sizes(Value integers, SizeRange range);
   /// How many of a body's first symbols are those of the graph around it.
   size_t inherited() const { return inherited_; }
@@ -75,7 +75,7 @@ class Workspace {
   const Tensor& fixed_data(const std::string& key);
 
   Workspace* outer_;
-size_t inherited_;
+  size_t inherited_;
   std::map<Value, size_t> inputs_;
   std::map<Value, Value> captured_;
   Evaluator general_;
@@ -90,8 +90,10 @@ Container container_of(const Item& item);
 bool is_optional(Container container);
 /// What is known of the shape of its tensors, with -1 for a size that is not. Absent if it has none.
 std::optional<Shape> element_shape(const Item& item);
-/// What holds for tensors of either shape. Throws UnsupportedError if their ranks differ.
+/// What holds for tensors of either shape. Only a sequence may hold tensors of several ranks.
 std::optional<Shape> either_shape(const std::optional<Shape>& a, const std::optional<Shape>& b);
+/// Throws UnsupportedError if the shape stands for several ranks.
+void expect_one_rank(const std::optional<Shape>& shape);
 /// With a new symbol for each -1.
 Shape with_symbols(GraphBuilder& builder, Shape shape);
 
