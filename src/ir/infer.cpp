@@ -29,7 +29,7 @@ class Inference {
   Type operator()(const op::Constant& op) const { return source(op.dtype, {}); }
 
   Type operator()(const op::Weight& op) const {
-    expect(is_static(op.shape) && op.dtype != DType::String, "a weight of numbers and of fixed shape");
+    expect(is_static(op.shape), "a weight of fixed shape");
     return source(op.dtype, op.shape);
   }
 

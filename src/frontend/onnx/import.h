@@ -27,8 +27,8 @@ class Importer {
   std::vector<TensorInfo> inputs(const Device& device) const;
   std::vector<TensorInfo> outputs(const Device& device) const;
 
-  /// One graph for all calls, if one can be had. It may still refuse a call that the model would take, such as
-  /// one that broadcasts a size which usually varies.
+  /// One graph for all calls, if one can be had. It may still refuse a call that the model would take, such
+  /// as one that broadcasts a size which usually varies.
   std::optional<Imported> for_any_call() const;
   /// For the calls that share the example's `pattern`, and its values in `read_inputs`, if one can be had.
   std::optional<Imported> for_calls_like(std::span<const Datum> example) const;
@@ -47,6 +47,8 @@ class Importer {
   const TensorMap& supplied_;
   const OnnxInputs& described_;
   std::vector<const ValueRecord*> inputs_;
+  /// What can be told without lowering anything.
+  std::vector<std::string> unsupported_;
 };
 
 }  // namespace roost::onnx

@@ -13,7 +13,7 @@ constexpr int deepest_scope = 128;
 /// Functions that call functions can make any number of nodes out of a small file.
 constexpr int64_t most_nodes = 2'000'000;
 
-/// Thrown on reading the output of a node that is not supported, which has been noted already.
+/// Thrown for a node that is known not to be supported, and on reading its outputs.
 struct Skipped : std::exception {};
 /// Has its node's name already.
 struct NamedFormatError : FormatError {
@@ -22,12 +22,14 @@ struct NamedFormatError : FormatError {
 
 std::string describe(const NodeRecord& node) {
   if (!node.name.empty()) return fmt::format("node '{}' ({})", node.name, node.qualified_type());
-  return fmt::format("the {} node that gives '{}'", node.qualified_type(), node.outputs.empty() ? "" : node.outputs[0]);
+  return fmt::format("the {} node that gives '{}'", node.qualified_type(),
+                     node.outputs.empty() ? "" : node.outputs[0]);
 }
 
 std::vector<std::string_view> names_read_by(const NodeRecord& node) {
   std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
-  for (const GraphRecord* body : bodies_of(node)) names.insert(names.end(), body->captures.begin(), body->captures.end());
+  for (const GraphRecord* body : bodies_of(node))
+    names.insert(names.end(), body->captures.begin(), body->captures.end());
   return names;
 }
 
@@ -55,7 +57,8 @@ std::vector<const NodeRecord*> order_nodes(const GraphRecord& graph) {
       for (const std::string_view name : names_read_by(graph.nodes[node])) {
         const auto maker = makers.find(name);
         if (maker == makers.end() || marks[maker->second] == Mark::Done) continue;
-        if (marks[maker->second] == Mark::Open) fail<NamedFormatError>("{}: it depends on itself", describe(graph.nodes[node]));
+        if (marks[maker->second] == Mark::Open)
+          fail<NamedFormatError>("{}: it depends on itself", describe(graph.nodes[node]));
         pending.push_back(maker->second);
       }
     }
@@ -87,7 +90,8 @@ std::vector<std::string> list_unknown_operators(const Model& model) {
     for (const NodeRecord* node : order_nodes(*graph)) {
       std::ranges::copy(bodies_of(*node), std::back_inserter(pending));
       if (find_lowering(node->qualified_type()) != nullptr) continue;
-      if (const auto function = model.functions.find(function_key(*node)); function != model.functions.end()) {
+      if (const auto function = model.functions.find(function_key(*node));
+          function != model.functions.end()) {
         pending.push_back(&function->second.body);
       } else {
         unknown.emplace(node->qualified_type(), node);
@@ -96,20 +100,24 @@ std::vector<std::string> list_unknown_operators(const Model& model) {
   }
   std::vector<std::string> lines;
   lines.reserve(unknown.size());
-  for (const auto& [type, node] : unknown) lines.push_back(fmt::format("{}: there is no such operator in Roost", describe(*node)));
+  for (const auto& [type, node] : unknown)
+    lines.push_back(fmt::format("{}: there is no such operator in Roost", describe(*node)));
   return lines;
 }
 
-Scope::Scope(Workspace& space) : Scope(space, space.session.model.graph, nullptr, space.session.model.opsets, 0) {}
+Scope::Scope(Workspace& space)
+    : Scope(space, space.session.model.graph, nullptr, space.session.model.opsets, 0) {}
 
-Scope::Scope(Workspace& space, const GraphRecord& graph, Scope& outer) : Scope(space, graph, &outer, outer.opsets_, outer.depth_ + 1) {
+Scope::Scope(Workspace& space, const GraphRecord& graph, Scope& outer)
+    : Scope(space, graph, &outer, outer.opsets_, outer.depth_ + 1) {
   attributes_ = outer.attributes_;
   if (&space != &outer.workspace) outer_ = nullptr;
 }
 
 Scope::Scope(Workspace& space, const GraphRecord& graph, Scope* outer, const Opsets& opsets, int depth)
     : workspace(space), graph_(graph), outer_(outer), opsets_(opsets), depth_(depth) {
-  if (depth > deepest_scope) fail<FormatError>("functions and graphs are nested more than {} deep", deepest_scope);
+  if (depth > deepest_scope)
+    fail<FormatError>("functions and graphs are nested more than {} deep", deepest_scope);
   for (const StoredTensor& stored : graph.initializers) initializers_[stored.name] = &stored;
 }
 
@@ -176,9 +184,11 @@ void Scope::lower_node(const NodeRecord& node) {
     // The builder has put the operator in front already.
     const std::string prefix = node.qualified_type() + ": ";
     const std::string_view reason = error.what();
-    fail<NamedFormatError>("{}: {}", describe(node), reason.substr(reason.starts_with(prefix) ? prefix.size() : 0));
+    fail<NamedFormatError>("{}: {}", describe(node),
+                           reason.substr(reason.starts_with(prefix) ? prefix.size() : 0));
   } catch (const std::logic_error&) {
-    fail<NamedFormatError>("{}: its operands or attributes do not have the sizes that it takes", describe(node));
+    fail<NamedFormatError>("{}: its operands or attributes do not have the sizes that it takes",
+                           describe(node));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!node.outputs[i].empty()) define(node.outputs[i], std::move(outputs[i]));
@@ -187,7 +197,12 @@ void Scope::lower_node(const NodeRecord& node) {
 
 Items Scope::run(const NodeRecord& node) {
   const Lowering* lowering = find_lowering(node.qualified_type());
-  if (lowering == nullptr) return run_function(node, workspace.session.model.functions.at(function_key(node)));
+  if (lowering == nullptr) {
+    const auto& functions = workspace.session.model.functions;
+    const auto function = functions.find(function_key(node));
+    if (function == functions.end()) throw Skipped();
+    return run_function(node, function->second);
+  }
   if (opset(node.domain) == 0) fail<FormatError>("the model imports no version of its domain");
   workspace.builder.set_source(node.qualified_type());
   Call call(*this, node);
@@ -198,7 +213,8 @@ Items Scope::run(const NodeRecord& node) {
 
 Items Scope::run_function(const NodeRecord& node, const FunctionRecord& function) {
   if (node.inputs.size() > function.body.inputs.size())
-    fail<FormatError>("expected at most {} inputs, found {}", function.body.inputs.size(), node.inputs.size());
+    fail<FormatError>("expected at most {} inputs, found {}", function.body.inputs.size(),
+                      node.inputs.size());
   Items inputs(function.body.inputs.size());
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!node.inputs[i].empty()) inputs[i] = look_up(node.inputs[i]);
