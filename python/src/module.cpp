@@ -1,6 +1,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings.h"
+#include "device_memory.h"
 #include "errors.h"
 #include "onnx.h"
 #include "roost/backends.h"
@@ -26,6 +27,7 @@ NB_MODULE(_core, module) {
   roost::python::finish_calls_at_exit();
   roost::python::register_pytorch_fallback();
   roost::python::bind_frontend(module);
+  roost::python::bind_memory(module);
   roost::python::bind_onnx(module);
   roost::python::bind_engine(module);
 }

@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "data.h"
+#include "device_memory.h"
 #include "runtime/dispatcher.h"
 #include "shutdown.h"
 
@@ -53,7 +54,7 @@ const Runner::TorchPlaces& Runner::torch_places(const PyTorch& torch) {
 Tensor Runner::borrow(const PyTorch* torch, nb::object& object, std::string_view name, Access access) const {
   if (!torch || !torch->is_tensor(object)) {
     Tensor array = borrow_array(object, name, access);
-    if (!torch || array.device().is_host()) return array;
+    if (!torch || array.device().is_host() || nb::isinstance<Memory>(object)) return array;
     // This has the array's library order its work before PyTorch's current stream.
     object = torch->from_dlpack(object);
   }
@@ -66,6 +67,14 @@ nb::object Runner::make_output(const PyTorch* torch, size_t index, const Extents
   const TensorInfo& output = engine_.outputs()[index];
   return torch ? torch->new_tensor(torch_places(*torch).outputs[index], shape)
                : new_array(output.dtype, shape, output.name);
+}
+
+Tensor Runner::borrow_output(const PyTorch* torch, nb::object& object, size_t index,
+                             const Extents& shape) const {
+  const TensorInfo& output = engine_.outputs()[index];
+  if (Memory* memory = nullptr; nb::try_cast(object, memory) && memory != nullptr && memory->is_pending)
+    *memory = {allocate_tensor(output.dtype, shape, memory->tensor.device())};
+  return borrow(torch, object, output.name, Access::Write);
 }
 
 void Runner::run_on_data(const PyTorch* torch, std::span<nb::object> inputs, std::span<nb::object> outputs,
@@ -93,7 +102,7 @@ void Runner::run_on_data(const PyTorch* torch, std::span<nb::object> inputs, std
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = object_of(data[i], [&](const Tensor& result) {
       nb::object output = outputs[i] ? outputs[i] : make_output(torch, i, result.shape());
-      const Tensor memory = borrow(torch, output, engine_.outputs()[i].name, Access::Write);
+      const Tensor memory = borrow_output(torch, output, i, result.shape());
       check_output(engine_.outputs()[i], result.shape(), memory);
       copy_tensor(memory, result, queue);
       return output;
@@ -121,7 +130,7 @@ void Runner::run(std::span<nb::object> inputs, std::span<nb::object> outputs) {
   const auto provide = [&](size_t index, const Extents& shape) {
     const nb::gil_scoped_acquire lock;
     const TensorInfo& output = engine_.outputs()[index];
-    if (outputs[index]) return borrow(torch, outputs[index], output.name, Access::Write);
+    if (outputs[index]) return borrow_output(torch, outputs[index], index, shape);
     outputs[index] = make_output(torch, index, shape);
     return torch ? torch->view(outputs[index], output.name)
                  : borrow_array(outputs[index], output.name, Access::Write);

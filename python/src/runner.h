@@ -29,6 +29,7 @@ class Runner {
   };
 
   const TorchPlaces& torch_places(const PyTorch& torch);
+  Tensor borrow_output(const PyTorch* torch, nb::object& object, size_t index, const Extents& shape) const;
   nb::object make_output(const PyTorch* torch, size_t index, const Extents& shape);
   void run_on_data(const PyTorch* torch, std::span<nb::object> inputs, std::span<nb::object> outputs,
                    std::optional<Stream> stream);

@@ -95,7 +95,7 @@ struct FunctionRecord {
 struct Model {
   std::string_view bytes;
   std::shared_ptr<void> owner;
-    /// Null for a model that is only bytes.
+  /// Null for a model that is only bytes.
   std::shared_ptr<const formats::File> file;
   /// What errors call it.
   std::string label;
@@ -113,12 +113,14 @@ struct Model {
   std::map<std::string, std::string> metadata;
 };
 
-inline std::string function_key(const NodeRecord& node) { return node.qualified_type() + ":" + node.overload; }
+inline std::string function_key(const NodeRecord& node) {
+  return node.qualified_type() + ":" + node.overload;
+}
 
 /// These throw FormatError. The file stays mapped for as long as the model, or a tensor read from it, lives.
 std::shared_ptr<const Model> open_model(const std::filesystem::path& path);
 std::shared_ptr<Model> parse_model(std::string_view bytes, std::shared_ptr<void> owner,
-                                         std::vector<std::filesystem::path> folders, std::string label);
+                                   std::vector<std::filesystem::path> folders, std::string label);
 
 /// The whole file as UInt8, which keeps it mapped.
 Tensor mapped(const formats::File& file);
@@ -131,5 +133,6 @@ std::vector<GraphRecord*> bodies_of(const NodeRecord& node);
 
 /// Throws UnsupportedError for a number that Roost does not know.
 DType dtype_from_number(int64_t number);
+int64_t number_of(DType dtype);
 
 }  // namespace roost::onnx

@@ -14,9 +14,15 @@ namespace roost::onnx {
 
 using Reader = protozero::pbf_reader;
 
-constexpr uint32_t varint(uint32_t field) { return protozero::tag_and_type(field, protozero::pbf_wire_type::varint); }
-constexpr uint32_t fixed32(uint32_t field) { return protozero::tag_and_type(field, protozero::pbf_wire_type::fixed32); }
-constexpr uint32_t fixed64(uint32_t field) { return protozero::tag_and_type(field, protozero::pbf_wire_type::fixed64); }
+constexpr uint32_t varint(uint32_t field) {
+  return protozero::tag_and_type(field, protozero::pbf_wire_type::varint);
+}
+constexpr uint32_t fixed32(uint32_t field) {
+  return protozero::tag_and_type(field, protozero::pbf_wire_type::fixed32);
+}
+constexpr uint32_t fixed64(uint32_t field) {
+  return protozero::tag_and_type(field, protozero::pbf_wire_type::fixed64);
+}
 constexpr uint32_t delimited(uint32_t field) {
   return protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited);
 }
@@ -39,6 +45,5 @@ std::pair<std::string, std::string> parse_entry(std::string_view message);
 /// What a TensorProto or a SparseTensorProto says of itself, without its data.
 StoredTensor parse_tensor(std::string_view message);
 StoredTensor parse_sparse_tensor(std::string_view message);
-int64_t number_of(DType dtype);
 
 }  // namespace roost::onnx
