@@ -1,5 +1,6 @@
 // What can be proved about a Size from the ranges of its variables.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "core/factor.h"
@@ -14,9 +15,9 @@ int64_t saturate(Wide value) {
   return static_cast<int64_t>(std::clamp<Wide>(value, Limits::min(), Limits::max()));
 }
 
-/// A bound that overflows is given up on both sides, since the value may then wrap.
+/// Bounds saturate. Sizes count things that exist, so they fit even where the product of their ranges does
+/// not.
 SizeRange interval(const Size& size) {
-  constexpr SizeRange anything{Limits::min(), 0, Limits::max()};
   Wide low = size.constant_term();
   Wide high = low;
   for (const Monomial& monomial : size.monomials()) {
@@ -25,15 +26,25 @@ SizeRange interval(const Size& size) {
     for (const FactorPtr& factor : monomial.factors) {
       const auto [least, most] = std::minmax({term_low * factor->range.min, term_low * factor->range.max,
                                               term_high * factor->range.min, term_high * factor->range.max});
-      if (least < Limits::min() || most > Limits::max()) return anything;
-      term_low = least;
-      term_high = most;
+      term_low = saturate(least);
+      term_high = saturate(most);
     }
     low += term_low;
     high += term_high;
   }
-  if (low < Limits::min() || high > Limits::max()) return anything;
-  return {static_cast<int64_t>(low), 0, static_cast<int64_t>(high)};
+  return {saturate(low), 0, saturate(high)};
+}
+
+/// base + stride * value, unless a coefficient might wrap, which would prove anything.
+std::optional<Size> exact_sum(const Size& base, const Size& stride, const Size& value) {
+  const auto weight = [](const Size& size) {
+    double sum = std::abs(static_cast<double>(size.constant_term()));
+    for (const Monomial& monomial : size.monomials())
+      sum += std::abs(static_cast<double>(monomial.coefficient));
+    return sum;
+  };
+  if (weight(base) + weight(stride) * weight(value) > 0x1.8p62) return std::nullopt;
+  return add_polynomials(base, stride * value);
 }
 
 enum class Side : uint8_t { Lower, Upper };
@@ -50,7 +61,7 @@ Size symbolic_bound(Size size, Side side) {
       if (!form || (form->stride.lower_bound() < 0 && form->stride.upper_bound() > 0)) continue;
       const bool rising = form->stride.lower_bound() >= 0;
       const Side factor_side = rising == (side == Side::Upper) ? Side::Upper : Side::Lower;
-      size = add_polynomials(form->base, form->stride * bounds_of(*factor, factor_side).front());
+      size = exact_sum(form->base, form->stride, bounds_of(*factor, factor_side).front()).value_or(size);
     }
   }
   return size;
@@ -95,14 +106,15 @@ const Factor& outermost_factor(const Size& size) {
 bool provably_non_negative(const Size& size, int& budget) {
   const SizeRange range = interval(size);
   if (range.min >= 0) return true;
-  if (range.max < 0 || range.min == Limits::min() || --budget < 0) return false;
+  if (range.max < 0 || --budget < 0) return false;
 
   const Factor& factor = outermost_factor(size);
   const auto form = affine_in_factor(size, factor);
   if (!form) return false;
-  const auto holds_at = [&](const Size& value) {
-    return provably_non_negative(add_polynomials(form->base, form->stride * value), budget);
+  const auto holds = [&](const std::optional<Size>& bound) {
+    return bound && provably_non_negative(*bound, budget);
   };
+  const auto holds_at = [&](const Size& value) { return holds(exact_sum(form->base, form->stride, value)); };
   if (factor.kind == Factor::Kind::Min || factor.kind == Factor::Kind::Max) {
     if (holds_at(factor.left) && holds_at(factor.right)) return true;
   }
@@ -111,8 +123,8 @@ bool provably_non_negative(const Size& size, int& budget) {
   if (factor.kind == Factor::Kind::FloorDiv && factor.right.is_constant()) {
     // d * (x / d) lies in [x - d + 1, x].
     const Size scaled = rising ? factor.left - factor.right + 1 : factor.left;
-    if (provably_non_negative(add_polynomials(form->base * factor.right, form->stride * scaled), budget))
-      return true;
+    const std::optional<Size> base = exact_sum(0, form->base, factor.right);
+    if (base && holds(exact_sum(*base, form->stride, scaled))) return true;
   }
   return std::ranges::any_of(bounds_of(factor, rising ? Side::Lower : Side::Upper), holds_at);
 }
@@ -148,10 +160,10 @@ bool provably_le(const Size& a, const Size& b) {
   const SizeRange left = interval(a);
   const SizeRange right = interval(b);
   if (left.max <= right.min || a == b) return true;
-  const bool difference_fits =
-      Wide{right.min} - left.max > Limits::min() && Wide{right.max} - left.min < Limits::max();
+  if (left.min > right.max) return false;
+  const std::optional<Size> gap = exact_sum(b, -1, a);
   int budget = 64;
-  return left.min <= right.max && difference_fits && provably_non_negative(add_polynomials(b, -a), budget);
+  return gap && provably_non_negative(*gap, budget);
 }
 
 Size min(const Size& a, const Size& b) {

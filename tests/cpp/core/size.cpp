@@ -39,6 +39,15 @@ TEST(Size, RangesSettleComparisons) {
   EXPECT_FALSE(provably_le(batch, length));
 }
 
+TEST(Size, RangesWhoseProductOverflowsProveOnlyWhatHolds) {
+  const auto open = [](int id) { return Size::symbol(id, "open", {1, 8, INT32_MAX}); };
+  const Shape image{open(0), open(1) + 1, open(2) + 1};
+  const Size rows = element_count(image);
+  EXPECT_EQ(rows.lower_bound(), 4);
+  const Size row = mod(Size::index(0, rows * 2), rows);
+  EXPECT_EQ(unflatten(row, image)[0].evaluate(Extents{2, 9, 10}, Extents{115}), 1);
+}
+
 TEST(Size, AReshapeAndItsInverseCancel) {
   const Shape flat{batch * length, 768};
   const Shape heads{batch, length, 12, 64};
