@@ -75,7 +75,7 @@ MODELS = {
 
 
 def build(name):
-    """Biases, scales and statistics are randomised, since zeros and ones would hide a mistake in folding them."""
+    """Vectors are randomised, since zeros and ones would hide a mistake in folding them."""
     model = MODELS[name]().eval()
     for tensor in model.state_dict().values():
         if tensor.dim() == 1:

@@ -16,17 +16,18 @@ const std::map<std::string_view, const Lowering*>& all_lowerings() {
   static const auto table = [] {
     std::map<std::string_view, const Lowering*> by_name;
     for (const std::span<const Lowering> family : {
-             activation_lowerings(),   attention_lowerings(),
-             cast_lowerings(),         control_lowerings(),
-             convolution_lowerings(),  elementwise_lowerings(),
-             factory_lowerings(),      gather_lowerings(),
-             loss_lowerings(),         microsoft_attention_lowerings(),
-             microsoft_lowerings(),    microsoft_quantization_lowerings(),
-             norm_lowerings(),         product_lowerings(),
-             quantization_lowerings(), reduction_lowerings(),
-             sequence_lowerings(),     shape_lowerings(),
-             slice_lowerings(),        state_space_lowerings(),
-             string_lowerings(),
+             activation_lowerings(),  attention_lowerings(),
+             cast_lowerings(),        control_lowerings(),
+             convolution_lowerings(), elementwise_lowerings(),
+             factory_lowerings(),     gather_lowerings(),
+             loss_lowerings(),        microsoft_attention_lowerings(),
+             microsoft_lowerings(),   microsoft_quantization_lowerings(),
+             norm_lowerings(),        pool_lowerings(),
+             product_lowerings(),     quantization_lowerings(),
+             reduction_lowerings(),   resize_lowerings(),
+             sampling_lowerings(),    sequence_lowerings(),
+             shape_lowerings(),       slice_lowerings(),
+             state_space_lowerings(), string_lowerings(),
          }) {
       for (const Lowering& lowering : family) by_name.emplace(lowering.name(), &lowering);
     }

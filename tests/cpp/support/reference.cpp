@@ -196,12 +196,42 @@ struct NodeEvaluator {
     }
   }
 
+  void operator()(const op::Conv& op) {
+    const Extents& image = in[0]->shape;
+    const Extents image_strides = strides_of(image);
+    const Extents strides = strides_of(shape);
+    const int64_t columns = shape.back();
+    const int64_t channels = image.back() / op.groups;
+    const int64_t places = product_of(in[1]->shape, 0, op.window.size());
+    const std::vector<double> x = reals_of(*in[0]);
+    const std::vector<double> w = reals_of(*in[1]);
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t column = i % columns;
+      double sum = in.size() > 2 ? scalar_as<double>(in[2]->elements[column]) : 0;
+      for (int64_t place = 0; place < places; ++place) {
+        int64_t at = i / strides[0] * image_strides[0] + column / (columns / op.groups) * channels;
+        bool is_inside = true;
+        for (int64_t axis = std::ssize(op.window), rest = place; axis > 0; rest /= op.window[--axis].size) {
+          const op::WindowAxis& window = op.window[axis - 1];
+          const int64_t position = i / strides[axis] % shape[axis] * window.stride -
+                                   window.before.evaluate(symbols) + rest % window.size * window.dilation;
+          is_inside &= position >= 0 && position < image[axis];
+          at += position * image_strides[axis];
+        }
+        for (int64_t k = 0; k < channels && is_inside; ++k)
+          sum += x[at + k] * w[(place * channels + k) * columns + column];
+      }
+      out.push_back(is_float(op.result) ? Scalar(sum) : convert(sum, op.result));
+    }
+  }
+
   void operator()(op::Attention op) {
     if (op.causal_offset) op.causal_offset = op.causal_offset->evaluate(symbols);
     run_decomposed(op);
   }
   void operator()(const op::Norm& op) { run_decomposed(op); }
   void operator()(const op::Softmax& op) { run_decomposed(op); }
+  void operator()(const auto& /*other*/) { throw UnsupportedError("no reference for " + to_string(node)); }
 
   void run_decomposed(const Operator& op) {
     GraphBuilder builder;
