@@ -16,7 +16,7 @@ import transformers
 import roost
 
 from .problem import Problem
-from .workload import Settings
+from .workload import FAMILIES, Settings
 
 
 @dataclass
@@ -33,6 +33,14 @@ def _timed(action: Callable[[], Any]) -> tuple[Any, float]:
 
 def _input_range(problem: Problem) -> roost.Input:
     batch, length = problem.workload.batch, problem.workload.length
+    if FAMILIES[problem.workload.family].takes_images:
+        image = (3, length, length)
+        return roost.Input(
+            min_shape=(1, *image),
+            opt_shape=(batch, *image),
+            max_shape=(2 * batch, *image),
+            dtype=problem.model_for_roost.dtype,
+        )
     longest = min(2 * length, problem.model.config.max_position_embeddings)
     return roost.Input(
         min_shape=(1, 1),
@@ -77,7 +85,9 @@ def prepare_roost(problem: Problem, settings: Settings) -> Contender:
         seconds = {"total": total, "beyond export": beyond_export}
         if settings.warm_compile:
             seconds["warm beyond export"] = _compile_roost(problem, settings, cache)[2]
-    return Contender(functools.partial(engine, **problem.inputs), seconds, engine.report.kernel_count)
+    return Contender(
+        functools.partial(engine, **problem.inputs_for_roost), seconds, engine.report.kernel_count
+    )
 
 
 def _eager(problem: Problem, _: Settings) -> Contender:
@@ -115,8 +125,9 @@ class _Positional(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor | None = None) -> Any:
-        return self.model(input_ids, attention_mask=attention_mask, return_dict=False)
+    def forward(self, first: torch.Tensor, attention_mask: torch.Tensor | None = None) -> Any:
+        mask = {} if attention_mask is None else {"attention_mask": attention_mask}
+        return self.model(first, **mask, return_dict=False)
 
 
 def _compiled_in_graph(problem: Problem, _: Settings, mode: str) -> Contender:

@@ -21,6 +21,9 @@ def _build_model(family_name: str) -> Any:
     for parameter in model.parameters():
         if parameter.ndim == 1:
             parameter.add_(0.1 * torch.randn_like(parameter))
+    for name, statistic in model.named_buffers():
+        if name.endswith(("running_mean", "running_var")):
+            statistic.add_(0.1 * torch.rand_like(statistic))
     return model
 
 
@@ -38,20 +41,31 @@ class Problem:
         self.host_model = _build_model(workload.family)
         host_inputs = self._random_inputs()
         self.expected = output_tensors(self.host_model(**host_inputs))
-        self.inputs = {name: tensor.to(device) for name, tensor in host_inputs.items()}
-        # Compilers see other values than the ones that they are checked on.
-        self.examples = {name: tensor.to(device) for name, tensor in self._random_inputs().items()}
+
         self.model = self._placed(DTYPES[workload.precision])
         unchanged = workload.half or DTYPES[workload.precision] == torch.float32
         self.model_for_roost = self.model if unchanged else self._placed(torch.float32)
+        self.inputs = self._fitted(host_inputs, self.model)
+        self.inputs_for_roost = self._fitted(host_inputs, self.model_for_roost)
+        # Compilers see other values than the ones that they are checked on.
+        self.examples = self._fitted(self._random_inputs(), self.model_for_roost)
+
+    def _fitted(self, inputs: dict[str, torch.Tensor], model: Any) -> dict[str, torch.Tensor]:
+        return {
+            name: tensor.to(self.device, model.dtype if tensor.is_floating_point() else None)
+            for name, tensor in inputs.items()
+        }
 
     def _placed(self, dtype: torch.dtype) -> Any:
         if self.device == "cpu" and dtype == torch.float32:
             return self.host_model
-        return copy.deepcopy(self.host_model).to(self.device, dtype)
+        # The layout that PyTorch's convolutions are fastest in.
+        return copy.deepcopy(self.host_model).to(self.device, dtype, memory_format=torch.channels_last)
 
     def _random_inputs(self) -> dict[str, torch.Tensor]:
         batch, length = self.workload.batch, self.workload.length
+        if FAMILIES[self.workload.family].takes_images:
+            return {"pixel_values": torch.randn(batch, 3, length, length)}
         inputs = {"input_ids": torch.randint(self.host_model.config.vocab_size, (batch, length))}
         if self.workload.mask:
             kept = torch.randint(length // 2, length, (batch, 1)).clamp(min=1)

@@ -11,6 +11,8 @@ class Family:
 
     model_class: str
     config: dict[str, Any] = field(default_factory=dict)
+    takes_images: bool = False
+    """A workload's length is then the side of a square image."""
 
 
 def _bert(layers: int, width: int, heads: int) -> Family:
@@ -24,6 +26,16 @@ FAMILIES = {
     "minilm": _bert(layers=6, width=384, heads=12),
     "distilbert": Family("DistilBertModel"),
     "gpt2": Family("GPT2LMHeadModel", {"use_cache": False}),
+    "resnet50": Family("ResNetForImageClassification", {"num_labels": 1000}, takes_images=True),
+    "resnet18": Family(
+        "ResNetForImageClassification",
+        {"num_labels": 1000, "layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]},
+        takes_images=True,
+    ),
+    "mobilenet-v2": Family(
+        "MobileNetV2ForImageClassification", {"num_labels": 1000, "tf_padding": False}, takes_images=True
+    ),
+    "vit": Family("ViTModel", takes_images=True),
 }
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 SWITCHES = {
@@ -67,7 +79,8 @@ def parse_workload(text: str, default_options: list[str]) -> Workload:
     if "half" in options and precision not in ("fp16", "bf16"):
         raise ValueError(f"workload {text!r}: a half model needs fp16 or bf16, found {precision}")
     switches = {switch: switch in options for switch in SWITCHES}
-    return Workload(match[1], int(match[2] or 1), int(match[3] or 128), precision, **switches)
+    length = int(match[3] or (224 if FAMILIES[match[1]].takes_images else 128))
+    return Workload(match[1], int(match[2] or 1), length, precision, **switches)
 
 
 @dataclass(frozen=True)
