@@ -1,5 +1,7 @@
 #pragma once
 
+#include <concepts>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +12,7 @@
 #include "roost/options.h"
 #include "roost/report.h"
 #include "roost/tensor.h"
+#include "roost/weights.h"
 
 namespace roost {
 
@@ -52,6 +55,18 @@ class Engine {
 
   /// Waits for this thread's calls and throws any fault that they met on the device.
   void synchronize() const;
+
+  /// Replaces weights, all or none, and compiles nothing. Calls in flight end on the old weights, and later
+  /// ones see the new. The tensors must be ready to be read, and the engine keeps no reference to them.
+  RefitResult refit(const WeightSources& weights, const RefitOptions& options = {}) const;
+  RefitResult refit(const std::same_as<TensorMap> auto& weights, const RefitOptions& options = {}) const {
+    return refit(WeightSources(weights.begin(), weights.end()), options);
+  }
+  /// From a checkpoint, or from an ONNX file with the same graph.
+  RefitResult refit(const std::filesystem::path& file, const RefitOptions& options = {}) const;
+  /// Merges the adapter into the base weights, in place of any earlier one, and publishes that as a refit
+  /// does. Later refits change the base weights.
+  void set_adapter(const Adapter& adapter, double scale = 1.0) const;
 
   /// Restoring a state replays the calls that followed it. A new engine has a seed that the system picks,
   /// and one with no random operator has a state of zeros, always.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "roost/checkpoint.h"
 #include "roost/tensor.h"
 
 namespace roost {
@@ -34,9 +36,14 @@ struct WeightSource {
   /// For memory that others can change, such as a mapped file. It is called once the value has been copied,
   /// and throws if that copy cannot be trusted.
   std::function<void()> confirm;
+  /// Why it cannot be used at all. That is an error only if its name is needed.
+  std::string defect;
 };
 
 using WeightSources = std::map<std::string, WeightSource, std::less<>>;
+
+/// They are read when they are needed.
+WeightSources sources_of(const LazyTensorMap& tensors);
 
 struct RefitOptions {
   /// False allows missing names, but never unknown ones.
@@ -44,6 +51,8 @@ struct RefitOptions {
   /// Only the given names that start with it are used, without it. If none does, it is put before each.
   /// By default a prefix that all share is recognised, where there is only one way to read the names.
   std::optional<std::string> prefix = std::nullopt;
+  /// The state dict to take from a checkpoint file that has several, as in Checkpoint::tensors.
+  std::optional<std::string> key = std::nullopt;
 };
 
 /// The engine's names for its weights.
@@ -51,5 +60,19 @@ struct RefitResult {
   std::vector<std::string> updated;
   std::vector<std::string> unchanged;
 };
+
+/// A LoRA adapter in PEFT's format. An empty one stands for the base weights.
+struct Adapter {
+  /// Factors, such as "base_model.model.query.lora_A.weight", and whole tensors that replace the model's.
+  WeightSources tensors;
+  /// What the product of a module's factors is multiplied by: `lora_alpha` over the rank, as a rule. Null
+  /// is 1.
+  std::function<double(const std::string& module, int64_t rank)> scaling = nullptr;
+  /// Whether a square weight is [inputs, outputs], where the graph does not show it.
+  bool fan_in_fan_out = false;
+};
+
+/// From a folder with adapter_config.json, or from the file of tensors in one.
+Adapter load_adapter(const std::filesystem::path& path);
 
 }  // namespace roost

@@ -8,6 +8,7 @@ from roost._device import Device, devices
 from roost._engine import Engine, TensorInfo
 from roost._input import Input
 from roost._report import Report
+from roost._weights import RefitResult
 from roost.errors import (
     DeviceError,
     Error,
@@ -29,6 +30,7 @@ __all__ = [
     "FormatError",
     "Input",
     "InputError",
+    "RefitResult",
     "Report",
     "TensorInfo",
     "UnsupportedError",

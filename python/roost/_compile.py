@@ -11,7 +11,8 @@ from roost import _core, _onnx
 from roost._device import Device, DeviceLike, devices
 from roost._engine import Engine
 from roost._report import Report, report_from
-from roost.errors import FallbackWarning, InputError, UnsupportedError, WeightError
+from roost._weights import Weights, tensors_or_path
+from roost.errors import FallbackWarning, InputError, UnsupportedError
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def compile(
     *,
     device: DeviceLike | None = None,
     precision: str | None = None,
-    weights: Mapping[str, Any] | None = None,
+    weights: Weights | None = None,
     arch: str | None = None,
     fallback_ops: Iterable[object] | None = None,
     require_full_compilation: bool = False,
@@ -60,7 +61,7 @@ def compile(
             a file it is the current CUDA device if there is one.
         precision: "fp32", "tf32", "fp16" or "bf16". The default is the model's own types. Inputs and
             outputs always keep those.
-        weights: Tensors to use in place of the model's, by their `state_dict` or initializer names.
+        weights: Tensors to use in place of the model's, in any form that `Engine.refit` takes.
         arch: Builds for a GPU that need not be here, such as "sm_90". The engine can only be inspected.
         fallback_ops: Operators to run in PyTorch: names such as "aten.embedding", or objects of `torch.ops`.
             For an ONNX model: operators to run on the CPU, such as "Gather".
@@ -88,8 +89,8 @@ def compile(
         raise InputError(f"threads must be from 1 to 65535, but it is {threads!r}")
     if workspace_size is not None and not (isinstance(workspace_size, int) and 0 <= workspace_size < 2**63):
         raise InputError(f"workspace_size must be a number of bytes, but it is {workspace_size!r}")
-    if not isinstance(weights, Mapping | None):
-        raise WeightError(f"weights must map names to tensors, but it is a {type(weights).__name__}")
+    supplied = {} if weights is None else tensors_or_path(weights, "weights")
+    tensors = supplied if isinstance(supplied, dict) else {}
     target = None if device is None else Device(device)
 
     is_file = isinstance(model, str | os.PathLike)
@@ -108,18 +109,20 @@ def compile(
         workspace_size=workspace_size,
     )
     if is_onnx:
-        source, supplied = _onnx.read(model), dict(weights or {})
-        described = _onnx.describe_inputs(source, inputs, kwarg_inputs, supplied)
+        source = _onnx.read(model)
+        described = _onnx.describe_inputs(source, inputs, kwarg_inputs, tensors)
         options = replace(_for_device(options, target), fallback_ops=tuple(map(str, named)))
         if dryrun:
             return report_from(_core.dry_run_onnx(source, supplied, options, described))
         engine = Engine(source, supplied, options, described, _onnx.describe_call)
     else:
-        imported = _import_pytorch(model, inputs, kwarg_inputs, None if dryrun else weights or {}, named)
+        imported = _import_pytorch(model, inputs, kwarg_inputs, tensors.values(), named)
         options = _for_device(options, target or imported.accelerator)
         if dryrun:
             return report_from(_core.dry_run(imported.graph, options))
-        engine = Engine(imported.graph, imported.weights, options, imported.signature, imported.structure)
+        engine = Engine(
+            imported.graph, imported.weights, options, imported.signature, imported.structure, supplied
+        )
     _warn_of_fallbacks(engine.report)
     return engine
 
@@ -147,7 +150,7 @@ def _import_pytorch(
     model: Any,
     inputs: Any,
     kwarg_inputs: Mapping[str, Any] | None,
-    weights: Mapping[str, Any] | None,
+    weights: Iterable[Any],
     fallback_ops: Iterable[object],
 ) -> Any:
     model = _from_torchscript(model)

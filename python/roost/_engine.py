@@ -1,6 +1,8 @@
 from __future__ import annotations
 
+import numbers
 import operator
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +10,8 @@ from typing import Any
 from roost import _core
 from roost._device import Device
 from roost._report import Report, report_from
-from roost.errors import InputError
+from roost._weights import RefitResult, Weights, tensors_or_path
+from roost.errors import InputError, WeightError
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,42 @@ class Engine(_core.Engine):
         except (TypeError, ValueError):
             raise InputError(f"expected an integer seed and count of draws, found {state!r}") from None
         self._set_random_state(seed, draws)
+
+    def refit(
+        self, weights: Weights, strict: bool = True, key: str | None = None, prefix: str | None = None
+    ) -> RefitResult:
+        """Replaces weights, all or none, while other threads go on calling. It compiles nothing.
+
+        Args:
+            weights: A mapping of names to tensors, a module, or the path of a checkpoint or of an ONNX file
+                with the same graph. Tensors may have any strides and float type, and be on any device. They
+                may be changed or freed afterwards.
+            strict: False allows missing names, but never unknown ones.
+            key: The dictionary to take from a training checkpoint. A file needs it only if several fit.
+            prefix: Only the names that start with it are used, without it. If none does, it is put before
+                each. A prefix that all the names share, such as "module.", is recognised without it.
+        """
+        for name, text in (("key", key), ("prefix", prefix)):
+            if not isinstance(text, str | None):
+                raise InputError(f"{name} must be a string, but it is {text!r}")
+        given = tensors_or_path(weights, "weights", key)
+        return RefitResult(
+            *self._refit(given, bool(strict), prefix, key if isinstance(given, bytes) else None)
+        )
+
+    def set_adapter(self, lora: Weights | None, scale: float = 1.0) -> None:
+        """Merges a LoRA adapter into the base weights, in place of any earlier one. None restores them.
+
+        Args:
+            lora: The folder that PEFT saved, or a mapping of its names to tensors.
+            scale: Multiplies the adapter's change. A folder's `lora_alpha` over the rank applies as well. A
+                mapping does not tell that ratio, so it belongs in `scale`.
+        """
+        if not isinstance(scale, numbers.Real):
+            raise InputError(f"scale must be a number, but it is {scale!r}")
+        if not isinstance(lora, Mapping | str | os.PathLike | None):
+            raise WeightError(f"lora must be a folder, a mapping or None, but it is a {type(lora).__name__}")
+        self._set_adapter({} if lora is None else tensors_or_path(lora, "lora"), float(scale))
 
     @property
     def device(self) -> Device:

@@ -14,6 +14,7 @@
 #include "runner.h"
 #include "signature.h"
 #include "structure.h"
+#include "weights.h"
 
 namespace roost::python {
 namespace {
@@ -41,25 +42,6 @@ CompileOptions options_of(nb::handle options) {
   if (const auto device = text("device")) result.device = Device(*device);
   if (const auto precision = text("precision")) result.precision = parse_precision(*precision);
   return result;
-}
-
-TensorMap borrow_weights(const nb::dict& weights) {
-  TensorMap views;
-  try {
-    for (const auto [key, tensor] : weights) {
-      const auto name = nb::cast<std::string>(key);
-      views[name] = holds_strings(tensor) ? strings_of(tensor, name) : borrow_when_ready(tensor, name);
-    }
-  } catch (const InputError& error) {
-    fail<WeightError>("the weight {}", error.what());
-  }
-  return views;
-}
-
-Engine compile_with(const Graph& graph, const nb::dict& weights, const CompileOptions& options) {
-  const TensorMap views = borrow_weights(weights);
-  const nb::gil_scoped_release unlock;
-  return compile(graph, views, options);
 }
 
 /// `describe_call` is `roost._onnx.describe_call`.
@@ -157,18 +139,30 @@ nb::tuple describe_report(const Report& report) {
 void bind_engine(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}}};
   nb::class_<CallableEngine>(module, "Engine", nb::type_slots(slots.data()))
+      .def(
+          "__init__",
+          [](CallableEngine* self, const Graph& graph, const nb::dict& weights, nb::handle options,
+             nb::handle signature, nb::handle structure, nb::handle supplied) {
+            new (self)
+                CallableEngine{Runner(compile_with(graph, weights, supplied, options_of(options)), graph),
+                               Signature(signature), Structure(structure)};
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg("supplied") = nb::dict())
       .def("__init__",
-           [](CallableEngine* self, const Graph& graph, const nb::dict& weights, nb::handle options,
-              nb::handle signature, nb::handle structure) {
-             new (self) CallableEngine{Runner(compile_with(graph, weights, options_of(options)), graph),
-                                       Signature(signature), Structure(structure)};
-           })
-      .def("__init__",
-           [](CallableEngine* self, const OnnxModel& model, const nb::dict& weights, nb::handle options,
+           [](CallableEngine* self, const OnnxModel& model, nb::handle weights, nb::handle options,
               const nb::dict& inputs, nb::handle describe_call) {
-             new (self) CallableEngine(compile_onnx(model, borrow_weights(weights), options_of(options),
+             new (self) CallableEngine(compile_onnx(model, onnx_weights(model, weights), options_of(options),
                                                     onnx_inputs_of(inputs), describe_call));
            })
+      .def(
+          "_refit",
+          [](const CallableEngine& self, nb::handle weights, bool strict, std::optional<std::string> prefix,
+             std::optional<std::string> key) {
+            return refit(self.engine(), weights, {strict, std::move(prefix), std::move(key)});
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("_set_adapter", [](const CallableEngine& self, nb::handle adapter,
+                              double scale) { set_adapter(self.engine(), adapter, scale); })
       .def("_run", run_by_name)
       .def(
           "_synchronize", [](const CallableEngine& self) { self.engine().synchronize(); },
@@ -192,9 +186,9 @@ void bind_engine(nb::module_& module) {
       .def("_weights", describe<&Engine::weights>)
       .def("_report", [](const CallableEngine& self) { return describe_report(self.engine().report()); });
   module.def("dry_run_onnx",
-             [](const OnnxModel& model, const nb::dict& weights, nb::handle options, const nb::dict& inputs) {
+             [](const OnnxModel& model, nb::handle weights, nb::handle options, const nb::dict& inputs) {
                return describe_report(
-                   dry_run(model, borrow_weights(weights), options_of(options), onnx_inputs_of(inputs)));
+                   dry_run(model, onnx_weights(model, weights), options_of(options), onnx_inputs_of(inputs)));
              });
   module.def("dry_run", [](const Graph& graph, nb::handle options) {
     return describe_report(dry_run(graph, options_of(options)));

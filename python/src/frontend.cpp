@@ -7,6 +7,7 @@
 #include "frontend/aten/lower.h"
 #include "target/calls.h"
 #include "tensors.h"
+#include "weights.h"
 
 /// Reads the classes of `roost._program`, which mirror those of aten/program.h.
 namespace roost::python {
@@ -107,6 +108,7 @@ void bind_frontend(nb::module_& module) {
   module.def("has_custom_kernel", has_custom_kernel);
   module.def("traced_ranges", traced_ranges);
   module.def("lower_alike", lower_alike);
+  module.def("name_weights", name_weights);
   module.def("lower", [](nb::handle program) { return aten::lower(program_of(program)); });
 }
 

@@ -9,15 +9,14 @@ namespace {
 
 nb::object interned(const char* text) { return checked(PyUnicode_InternFromString(text)); }
 
-/// Holds an object for a Tensor, which may be dropped without the interpreter's lock.
+}  // namespace
+
 std::shared_ptr<void> keep_alive(nb::object object) {
   return {object.release().ptr(), [](void* held) {
             const nb::gil_scoped_acquire lock;
             Py_DECREF(static_cast<PyObject*>(held));
           }};
 }
-
-}  // namespace
 
 const PyTorch* PyTorch::if_imported() {
   // Set under the interpreter's lock and never freed, since it would outlive the interpreter.
@@ -76,6 +75,13 @@ bool PyTorch::has_accelerator(const Device& device) const {
     return false;
   cuda.attr("init")();
   return device.index() < nb::cast<int>(cuda.attr("device_count")());
+}
+
+bool PyTorch::has_started(const Device& device) const {
+  if (device.kind() != "cuda") return false;
+  const nb::object cuda = module_.attr("cuda");
+  return nb::cast<bool>(cuda.attr("is_initialized")()) &&
+         device.index() < nb::cast<int>(cuda.attr("device_count")());
 }
 
 PyTorch::Place PyTorch::place(DType dtype, const Device& device) const {

@@ -5,6 +5,9 @@
 
 namespace roost::python {
 
+/// Holds an object for a Tensor, which may be dropped without the interpreter's lock.
+std::shared_ptr<void> keep_alive(nb::object object);
+
 /// PyTorch, reached through its Python objects so that nothing links against it.
 class PyTorch {
  public:
@@ -26,6 +29,8 @@ class PyTorch {
 
   /// Whether PyTorch can hold tensors on an accelerator.
   bool has_accelerator(const Device& device) const;
+  /// Whether it may have queued work there already.
+  bool has_started(const Device& device) const;
   /// On the host if PyTorch has no such device.
   Place place(DType dtype, const Device& device) const;
   /// An ordinary tensor from PyTorch's allocator, which belongs to the current stream of its device.

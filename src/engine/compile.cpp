@@ -1,14 +1,15 @@
 // The compile pipeline.
-#include <map>
+#include <algorithm>
 
 #include "core/fail.h"
 #include "core/parallel.h"
-#include "core/text.h"
+
 #include "engine/absent_device.h"
 #include "engine/generator.h"
 #include "engine/policy.h"
+#include "engine/refit.h"
 #include "engine/report.h"
-#include "engine/warm_up.h"
+#include "engine/weights.h"
 #include "ir/rewrite.h"
 #include "ir/verify.h"
 #include "passes/fuse.h"
@@ -25,25 +26,29 @@
 #include "passes/split_stages.h"
 #include "passes/split_weights.h"
 #include "passes/verify_plan.h"
+#include "target/mover.h"
 
 namespace roost {
 namespace {
 
-void check_weights(const Graph& graph, const TensorMap& weights) {
-  std::vector<std::string> missing;
-  for (const Value node : all_nodes(graph)) {
-    const auto* weight = node->as<op::Weight>();
-    if (weight == nullptr) continue;
-    const auto found = weights.find(weight->name);
-    if (found == weights.end() || (found->second.data() == nullptr && found->second.element_count() > 0)) {
-      missing.push_back(weight->name);
-    } else if (const Tensor& given = found->second;
-               given.dtype() != weight->dtype || given.shape() != evaluate(weight->shape, {})) {
-      fail<WeightError>("weight '{}': expected {}{}, found {}{}", weight->name, to_string(weight->dtype),
-                        to_string(weight->shape), to_string(given.dtype()), to_string(given.shape()));
+/// By weight. Throws WeightError for those that do not fit.
+WeightStore::Changes choose_sources(const WeightNames& names, const WeightSources& given,
+                                    MissingWeights missing) {
+  WeightStore::Changes sources;
+  std::vector<std::string> absent;
+  for (const WeightNames::Weight& weight : names.weights()) {
+    const auto found = given.find(weight.name);
+    if (found != given.end()) {
+      if (const auto reason = misfit(found->second, weight.dtype, weight.shape))
+        fail<WeightError>("weight '{}': {}", weight.name, *reason);
     }
+    const bool has_data = found != given.end() && found->second.has_data();
+    sources.push_back(has_data ? &found->second : nullptr);
+    if (!has_data) absent.emplace_back(weight.name);
   }
-  if (!missing.empty()) fail<WeightError>("these weights have no data: {}", join(missing, ", "));
+  if (!absent.empty() && missing == MissingWeights::Refuse)
+    fail<WeightError>("these weights have no data: {}", list_names(absent));
+  return sources;
 }
 
 struct PlacedGraph {
@@ -72,45 +77,33 @@ Plan make_plan(const Graph& graph, const Target& target) {
   return plan;
 }
 
-std::vector<RecipeGroup> group_recipes(const WeightProgram& recipes) {
-  std::map<std::string, size_t> by_graph;
-  std::vector<RecipeGroup> groups;
-  for (const WeightRecipe& recipe : recipes) {
-    const auto [entry, is_new] = by_graph.emplace(to_string(recipe.graph), groups.size());
-    if (is_new) groups.emplace_back();
-    groups[entry->second].recipes.push_back(&recipe);
-  }
-  return groups;
-}
-
-void build_recipe_program(RecipeGroup& group, const Target& target, CompileOptions options) {
-  const Graph& graph = group.recipes.front()->graph;
-  const Value result = graph.outputs[0].value;
-  if (result->is<op::Input>()) return;
-  const Target local{target.describe(result->type.device), target.host};
+std::unique_ptr<Program> compile_weight_graph(const Graph& graph, const Target& target,
+                                              CompileOptions options) {
+  const Target local{target.describe(graph.outputs[0].value->type.device), target.host};
   // The ceiling is on what calls hold. This program's memory is gone before the first.
   options.workspace_size.reset();
-  group.program = std::make_unique<Program>(make_plan(graph, local), local, options);
+  return std::make_unique<Program>(make_plan(graph, local), local, options);
 }
 
-void list_weights(const Graph& placed, std::map<std::string, TensorInfo>& by_name) {
-  for (const auto& node : placed.nodes) {
-    if (const auto* weight = node->as<op::Weight>())
-      by_name.emplace(weight->name,
-                      TensorInfo{weight->name, weight->dtype, weight->shape, node->type.device});
-  }
+std::vector<TensorInfo> list_weights(const WeightProgram& program) {
+  std::vector<TensorInfo> weights;
+  for (const WeightProgram::Origin& origin : std::span(program.origins).first(program.weight_count))
+    weights.push_back(
+        {origin.name, origin.dtype, Shape(origin.shape.begin(), origin.shape.end()), origin.device});
+  return weights;
 }
 
 /// One stage's graph, made ready for the back ends.
 struct LoweredStage {
   PlacedGraph placed;
-  SplitGraph split;
+  Graph call;
   bool has_measured_sizes = false;
 };
 
 struct LoweredModel {
   std::vector<LoweredStage> stages;
   std::optional<Script> script;
+  WeightProgram weights;
 };
 
 LoweredModel lower_model(const Graph& graph, const Target& target, const CompileOptions& options,
@@ -118,10 +111,11 @@ LoweredModel lower_model(const Graph& graph, const Target& target, const Compile
   verify(graph);
   check_fallback_ops(graph, options);
   LoweredModel model;
+  WeightPlanner planner(graph);
   const auto add_stage = [&](const Graph& part, bool has_measured_sizes) {
     PlacedGraph placed = optimize(part, target, options, is_dry_run);
-    SplitGraph split = split_weights(placed.graph);
-    model.stages.push_back({std::move(placed), std::move(split), has_measured_sizes});
+    Graph call = split_weights(placed.graph, planner);
+    model.stages.push_back({std::move(placed), std::move(call), has_measured_sizes});
   };
   if (needs_stages(graph)) {
     StagedGraph staged = split_stages(graph, target.device.device);
@@ -130,6 +124,7 @@ LoweredModel lower_model(const Graph& graph, const Target& target, const Compile
   } else {
     add_stage(graph, false);
   }
+  model.weights = std::move(planner).finish(target.device.present);
   return model;
 }
 
@@ -142,54 +137,59 @@ void describe_interface(Engine::State& state, const auto& whole) {
 }  // namespace
 
 Engine compile(const Graph& graph, const TensorMap& weights, const CompileOptions& options) {
+  return compile_with_sources(graph, WeightSources(weights.begin(), weights.end()), options);
+}
+
+Engine compile_with_sources(const Graph& graph, const WeightSources& weights, const CompileOptions& options,
+                            MissingWeights missing) {
   const auto state = std::make_shared<Engine::State>();
   const CompileOptions used = avoid_absent_device(options);
   const Target& target = state->target = choose_target(used, false);
-  if (target.device.present) check_weights(graph, weights);
-  LoweredModel model = lower_model(graph, target, used, false);
   state->graph = copy_of(graph);
+  state->names = std::make_unique<WeightNames>(state->graph);
+  const WeightStore::Changes sources =
+      choose_sources(*state->names, weights, target.device.present ? missing : MissingWeights::Allow);
+  LoweredModel model = lower_model(graph, target, used, false);
   state->options = options;
   state->script = std::move(model.script);
 
-  std::vector<std::vector<RecipeGroup>> groups(model.stages.size());
   std::vector<std::function<void()>> tasks;
   state->stages.resize(model.stages.size());
   for (size_t i = 0; i < model.stages.size(); ++i) {
     tasks.emplace_back([&, i] {
       state->stages[i] =
-          std::make_unique<Stage>(Program(make_plan(model.stages[i].split.call, target), target, used));
+          std::make_unique<Stage>(Program(make_plan(model.stages[i].call, target), target, used));
       state->stages[i]->has_measured_sizes = model.stages[i].has_measured_sizes;
     });
-    groups[i] = group_recipes(model.stages[i].split.weights);
-    for (RecipeGroup& group : groups[i])
-      tasks.emplace_back([&] { build_recipe_program(group, target, used); });
   }
+  for (const DeviceDescription* place : {&target.device, &target.fallback()}) {
+    if (!place->device.is_host() && model.weights.call_bytes > 0)
+      tasks.emplace_back([&, place] { mover_for(place->device).prepare(*place, used); });
+  }
+  std::vector<std::unique_ptr<Program>> weight_kernels(model.weights.graphs.size());
+  for (size_t i = 0; i < weight_kernels.size(); ++i)
+    tasks.emplace_back(
+        [&, i] { weight_kernels[i] = compile_weight_graph(model.weights.graphs[i], target, used); });
   run_in_parallel(tasks.size(), [&](size_t task) { tasks[task](); });
 
-  std::map<std::string, TensorInfo> named_weights;
-  std::vector<Dispatcher*> dispatchers;
   for (size_t i = 0; i < model.stages.size(); ++i) {
-    Stage& stage = *state->stages[i];
-    list_weights(model.stages[i].placed.graph, named_weights);
-    if (target.device.present) {
-      const WeightStore& store = stage.store.emplace(stage.program);
-      for (const RecipeGroup& group : groups[i]) store.fill(group, weights);
-      dispatchers.push_back(
-          &stage.dispatcher.emplace(stage.program, store.addresses(), state->script.has_value()));
-      warm_up(stage);
-      attach_generator(*state, stage.program, used);
-    }
-    add_to_report(state->report, stage.program, model.stages[i].placed.fallbacks);
+    Program& program = state->stages[i]->program;
+    if (target.device.present) attach_generator(*state, program, used);
+    add_to_report(state->report, program, model.stages[i].placed.fallbacks);
   }
-  for (auto& entry : named_weights) state->weights.push_back(std::move(entry.second));
   if (state->script) {
     describe_interface(*state, *state->script);
     add_to_report(state->report, *state->script);
-    if (target.device.present) state->director.emplace(*state->script, dispatchers);
   } else {
     describe_interface(*state, state->stages[0]->program.plan);
   }
   note_absent_device(state->report, options, target.device.device);
+  state->report.weight_bytes = model.weights.call_bytes;
+  state->weights = list_weights(model.weights);
+  state->store = std::make_unique<WeightStore>(std::move(model.weights), std::move(weight_kernels),
+                                               used.precision, target.host.processors);
+  // An engine that waits for all its weights takes no memory for them yet.
+  if (sources.empty() || std::ranges::count(sources, nullptr) < std::ssize(sources)) publish(*state, sources);
   return Engine(state);
 }
 
@@ -198,7 +198,8 @@ Report dry_run(const Graph& graph, const CompileOptions& options) {
   const LoweredModel model = lower_model(graph, target, options, true);
   Report report;
   for (const LoweredStage& stage : model.stages)
-    add_to_report(report, Program(make_plan(stage.split.call, target), target), stage.placed.fallbacks);
+    add_to_report(report, Program(make_plan(stage.call, target), target), stage.placed.fallbacks);
+  report.weight_bytes = model.weights.call_bytes;
   if (model.script) add_to_report(report, *model.script);
   return report;
 }

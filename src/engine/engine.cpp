@@ -1,11 +1,12 @@
 #include "roost/engine.h"
 
 #include <algorithm>
+#include <shared_mutex>
 
 #include "core/fail.h"
 #include "core/overloaded.h"
 #include "core/text.h"
-#include "engine/state.h"
+#include "engine/refit.h"
 #include "engine/variants.h"
 
 namespace roost {
@@ -104,6 +105,8 @@ std::vector<Datum> call_on(const Engine::State& state, std::span<const Datum> in
 /// Calls `use` with the engine that takes these inputs: this one, or one of its variants.
 void serve(const Engine::State& state, const auto& inputs, std::optional<Stream> stream, const auto& use) {
   check_present(state);
+  const std::shared_lock same_weights(state.gate);
+  if (!state.is_ready) check_complete(state);
   if (!state.variants) return use(state);
   try {
     if (state.variants->is_general()) return use(state);
@@ -180,7 +183,7 @@ TensorMap Engine::run(const TensorMap& inputs, TensorMap outputs, std::optional<
 
 void Engine::synchronize() const {
   check_present(*state_);
-  if (!state_->script) state_->stages[0]->dispatcher->synchronize();
+  if (!state_->script && state_->is_ready) state_->stages[0]->dispatcher->synchronize();
 }
 
 }  // namespace roost

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "engine/state.h"
 #include "engine/variants.h"
+#include "engine/weight_files.h"
 #include "engine/weights.h"
 #include "frontend/onnx/import.h"
 #include "roost/graph_builder.h"
@@ -78,7 +79,8 @@ Engine compile(const OnnxModel& model, const TensorMap& weights, const CompileOp
     used.precision = Precision::Model;
     used.fallback_ops.clear();
   }
-  Engine engine = compile(imported->graph, imported->weights, used);
+  note_structure(imported->graph, contents);
+  Engine engine = compile_with_sources(imported->graph, reader.as_sources(imported->weights), used);
   reader.check_unchanged();
 
   Engine::State& state = engine.state();

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "runtime/weight_store.h"
 
 namespace roost {
 namespace {
@@ -84,7 +83,7 @@ void add_to_report(Report& report, const Program& program, const std::vector<Rep
                                                     : std::ssize(list_accesses(plan.steps[i]));
     }
   }
-  report.weight_bytes += WeightStore::bytes_needed(program);
+
   for (const Report::Fallback& fallback : fallbacks) {
     if (std::ranges::count(report.fallbacks, fallback) == 0) report.fallbacks.push_back(fallback);
   }

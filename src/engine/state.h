@@ -1,11 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "engine/adapter.h"
+#include "engine/weight_names.h"
 #include "roost/engine.h"
 #include "runtime/director.h"
+#include "runtime/gate.h"
 #include "runtime/weight_store.h"
 
 namespace roost {
@@ -19,8 +23,7 @@ struct Stage {
 
   Program program;
   bool has_measured_sizes = false;
-  /// Both are absent from an engine that was built for hardware elsewhere.
-  std::optional<WeightStore> store;
+  /// Absent until the engine is ready.
   std::optional<Dispatcher> dispatcher;
 };
 
@@ -39,6 +42,17 @@ struct Engine::State {
   std::shared_ptr<Variants> variants;
   /// Null if nothing is random.
   std::shared_ptr<Generator> generator;
+  std::unique_ptr<WeightNames> names;
+  /// Before the stages, so that their calls in flight end before it goes.
+  std::unique_ptr<WeightStore> store;
+  Adaptations adaptations;
+  /// Held throughout a refit, and while weights are read back.
+  mutable std::mutex refitting;
+  /// Each call holds it shared, and a refit alone while it overwrites weights.
+  mutable Gate gate;
+  /// It has its device and all its weights. This changes once, behind the gate.
+  std::atomic<bool> is_ready = false;
+
   std::vector<std::unique_ptr<Stage>> stages;
   /// Both are absent if one stage does it all.
   std::optional<Script> script;

@@ -28,7 +28,7 @@ Tensor made_up(DType dtype, Extents shape, const Device& device) {
 
 }  // namespace
 
-void warm_up(Stage& stage) {
+void warm_up(Stage& stage, const std::vector<void*>& weights) {
   const Program& program = stage.program;
   const Plan& plan = program.plan;
   if (std::ranges::none_of(program.executables,
@@ -48,7 +48,7 @@ void warm_up(Stage& stage) {
   const std::shared_ptr<void> fault =
       backend_for(program.device).allocate_shared(program.device, sizeof(Fault));
   const Call call{symbols, inputs, outputs, static_cast<Fault*>(fault.get()), {}, false, true};
-  ExecutionContext(program, stage.store->addresses()).tune(call, [&](const Buffer& buffer) {
+  ExecutionContext(program, weights).tune(call, [&](const Buffer& buffer) {
     return made_up(buffer.dtype, {buffer.elements.evaluate(symbols)}, buffer.device);
   });
   stage.dispatcher->rehearse(call);

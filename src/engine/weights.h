@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "roost/engine.h"
+#include "roost/onnx.h"
 #include "roost/weights.h"
 
 /// How weights get into an engine and out of it again.
@@ -14,6 +14,14 @@ namespace roost {
 /// The sources under the names of the graph's Weight nodes, from names as users have them: with a prefix,
 /// tied, unused or fixed. Throws WeightError, which lists the missing, unknown and mis-shaped ones.
 WeightSources match_weights(const Graph& graph, const WeightSources& given, const RefitOptions& options = {});
+
+/// The same from a file, as Engine::refit reads it. The sources are lazy.
+WeightSources match_weights(const Graph& graph, const std::filesystem::path& file,
+                            const RefitOptions& options = {});
+
+/// The same for a model that is not imported yet, under the names of its initializers and inputs.
+TensorMap match_weights(const OnnxModel& model, const WeightSources& given);
+TensorMap match_weights(const OnnxModel& model, const std::filesystem::path& file);
 
 enum class MissingWeights : uint8_t { Refuse, Allow };
 
@@ -35,7 +43,8 @@ struct HeldWeight {
 };
 
 /// Calls `use` with every weight, in the order of their names. No refit takes place until it returns, and
-/// calls go on meanwhile. The `read` functions last only that long.
+/// calls go on meanwhile. The `read` functions last only that long. It must not be used within a call, which
+/// a refit may be waiting for.
 void with_weights(const Engine::State& state, const std::function<void(std::span<const HeldWeight>)>& use);
 
 }  // namespace roost

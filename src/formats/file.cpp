@@ -147,4 +147,12 @@ std::shared_ptr<const std::byte> File::map() const {
   return bytes;
 }
 
+Tensor with_passing_pages(const Tensor& mapped) {
+  const auto lead = reinterpret_cast<uintptr_t>(mapped.data()) % sysconf(_SC_PAGESIZE);
+  const size_t bytes = lead + mapped.byte_count();
+  const std::shared_ptr<void> pages(static_cast<char*>(mapped.data()) - lead,
+                                    [mapped, bytes](void* first) { madvise(first, bytes, MADV_DONTNEED); });
+  return Tensor::view(mapped.data(), mapped.dtype(), mapped.shape(), {}, {}, pages);
+}
+
 }  // namespace roost::formats

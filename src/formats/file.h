@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "roost/tensor.h"
+
 namespace roost::formats {
 
 /// An open, read-only file. Any number of threads may read it at once. Every failure is a FormatError that
@@ -63,6 +65,10 @@ class File {
   Stamp stamp_;
   std::unique_ptr<Mapping> mapping_;
 };
+
+/// The same row-major tensor, which lies in a file's mapping. Its pages leave the process when the result
+/// goes.
+Tensor with_passing_pages(const Tensor& mapped);
 
 /// The size of the pieces that large reads are shared out in: one huge page.
 inline constexpr int64_t read_piece_bytes = int64_t{2} << 20;

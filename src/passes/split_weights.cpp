@@ -1,7 +1,6 @@
 #include "passes/split_weights.h"
 
 #include <algorithm>
-#include <map>
 
 #include "ir/operator_table.h"
 #include "ir/rewrite.h"
@@ -68,51 +67,34 @@ std::vector<bool> find_frontier(const Graph& graph) {
   return frontier;
 }
 
-WeightRecipe make_recipe(std::string name, Value result) {
-  // Ordered by id, which is an order that the nodes can be computed in.
-  std::map<int, Value> ancestors;
-  for (std::vector<Value> pending{result}; !pending.empty();) {
-    const Value node = pending.back();
-    pending.pop_back();
-    if (ancestors.emplace(node->id, node).second)
-      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+/// By node id, for the frontier and the nodes that it is moved from.
+std::vector<Layout> find_layouts(const Graph& graph, std::vector<bool> is_needed) {
+  for (size_t id = graph.nodes.size(); id-- > 0;) {
+    if (!is_needed[id] || !only_moves(*graph.nodes[id])) continue;
+    for (const Value input : graph.nodes[id]->inputs) is_needed[input->id] = true;
   }
-
-  WeightRecipe recipe{std::move(name), {}, {}};
-  GraphBuilder builder;
-  for (auto& entry : ancestors) {
-    const Node& node = *entry.second;
-    builder.set_device(node.type.device);
-    builder.set_source(is_stored(node) ? "" : node.source);
-    if (is_stored(node)) {
-      entry.second = builder.input(std::to_string(recipe.sources.size()), node.dtype(), node.shape());
-      if (const auto* weight = node.as<op::Weight>()) recipe.sources.emplace_back(weight->name);
-      if (const auto* literal = node.as<op::Literal>()) recipe.sources.emplace_back(literal->tensor);
-    } else {
-      std::vector<Value> inputs;
-      for (const Value input : node.inputs) inputs.push_back(ancestors.at(input->id));
-      entry.second = builder.add(node.op, std::move(inputs));
-    }
+  std::vector<Layout> layouts(graph.nodes.size());
+  for (const auto& node : graph.nodes) {
+    if (!is_needed[node->id]) continue;
+    std::vector<const Layout*> operands;
+    for (const Value input : node->inputs) operands.push_back(&layouts[input->id]);
+    std::optional<Layout> derived = only_moves(*node) ? derive_layout(*node, operands) : std::nullopt;
+    layouts[node->id] = derived ? std::move(*derived) : own_layout(*node);
   }
-  builder.output("weight", ancestors.at(result->id));
-  recipe.graph = std::move(builder).finish();
-  return recipe;
+  return layouts;
 }
 
 }  // namespace
 
-SplitGraph split_weights(const Graph& graph) {
+Graph split_weights(const Graph& graph, WeightPlanner& planner) {
   const std::vector<bool> frontier = find_frontier(graph);
-  SplitGraph split;
-  split.call =
-      rewrite(graph, [&](GraphBuilder& builder, const Node& node, const std::vector<Value>&) -> Value {
-        if (!frontier[node.id]) return nullptr;
-        // The NUL keeps the name apart from any of the model's own.
-        split.weights.push_back(
-            make_recipe(std::string(1, '\0') + std::to_string(split.weights.size()), &node));
-        return builder.weight(split.weights.back().name, node.dtype(), node.shape());
-      });
-  return split;
+  const std::vector<Layout> layouts = find_layouts(graph, frontier);
+  return rewrite(graph, [&](GraphBuilder& builder, const Node& node, const std::vector<Value>&) -> Value {
+    if (!frontier[node.id]) return nullptr;
+    const int64_t bytes = element_count(node.shape()).constant() * element_bytes(node.dtype());
+    return builder.weight(planner.store(layouts[node.id], node.type.device, bytes), node.dtype(),
+                          node.shape());
+  });
 }
 
 }  // namespace roost

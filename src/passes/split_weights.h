@@ -1,17 +1,13 @@
 #pragma once
 
+#include "passes/weights/planner.h"
 #include "roost/graph.h"
-#include "target/weight_program.h"
 
 namespace roost {
 
-struct SplitGraph {
-  /// What each call computes. It has no Literal, and its Weight nodes are named after the recipes.
-  Graph call;
-  WeightProgram weights;
-};
-
-/// Moves the work that depends only on weights and literals out of a lowered graph.
-SplitGraph split_weights(const Graph& graph);
+/// Hands the work that depends only on weights and literals to `planner`, and gives what each call computes.
+/// That has no Literal, and its Weight nodes have the planner's names. `graph` is lowered, and must outlive
+/// the planner.
+Graph split_weights(const Graph& graph, WeightPlanner& planner);
 
 }  // namespace roost

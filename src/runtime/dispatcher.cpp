@@ -59,6 +59,11 @@ void Dispatcher::raise_fault(Caller& caller, std::string_view preface) const {
   program_.raise(std::exchange(record, {}), preface);
 }
 
+void Dispatcher::wait_for_all() {
+  const std::lock_guard lock(mutex_);
+  for (const ExecutionContext& context : contexts_) context.wait();
+}
+
 void Dispatcher::synchronize() {
   Caller& caller = this_caller();
   wait_for(caller);

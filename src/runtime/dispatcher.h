@@ -18,6 +18,8 @@ class Dispatcher {
   void run(std::span<const Tensor> inputs, const OutputProvider& provide_output,
            std::optional<Stream> stream);
   void synchronize();
+  /// Waits for the calls that any thread has queued.
+  void wait_for_all();
   /// For tensors that are known to fit these symbols.
   void run_and_wait(std::span<const int64_t> symbols, std::span<const Tensor> inputs,
                     std::span<const Tensor> outputs, Stream stream);

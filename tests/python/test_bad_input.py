@@ -63,7 +63,7 @@ def test_a_bad_run_is_named_and_the_engine_stays_usable(device):
         ({"inputs": {"input": GOOD}}, roost.InputError, "kwarg_inputs"),
         ({"inputs": (object(),)}, roost.UnsupportedError, "'input'.*object"),
         ({"weights": {"wait": GOOD}}, roost.WeightError, "'wait'"),
-        ({"weights": {"bias": GOOD}}, roost.WeightError, r"'bias'.*\(2,\).*\(2, 3\)"),
+        ({"weights": {"bias": GOOD}}, roost.WeightError, r"'bias'.*\[2\].*\[2, 3\]"),
         ({"weights": {"bias": torch.ones(2).cfloat()}}, roost.WeightError, "'bias'"),
         ({"model": 7}, roost.UnsupportedError, "int"),
     ],

@@ -15,7 +15,7 @@ from roost._pytorch.coverage import trace_over_ranges
 from roost._pytorch.exported import adopt_program, declared_arguments
 from roost._pytorch.operators import FallbackOps
 from roost._pytorch.tracer import Tracer
-from roost._pytorch.weights import choose_weights
+from roost._pytorch.weights import name_weights, own_weights
 from roost._signature import Signature
 from roost._structure import Structure
 from roost.errors import InputError
@@ -35,10 +35,10 @@ def import_model(
     model: torch.nn.Module | torch.export.ExportedProgram,
     inputs: Any,
     kwarg_inputs: Mapping[str, Any] | None,
-    supplied_weights: Mapping[str, Any] | None,
+    supplied_weights: Iterable[Any] = (),
     fallback_ops: Iterable[object] = (),
 ) -> ImportedModel:
-    """With `supplied_weights` of None no weights are gathered, so the model need not have values."""
+    """`supplied_weights` are tensors that will take the place of the model's own."""
     requested = FallbackOps(fallback_ops)
     args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     kwargs = dict(kwarg_inputs or {})
@@ -55,8 +55,9 @@ def import_model(
         trace = trace_over_ranges(Tracer(model, arguments, requested))
         examples = arguments.tensors
     graph = _core.lower(trace.program)
-    weights = {} if supplied_weights is None else choose_weights(trace.program, trace.state, supplied_weights)
-    held = [*weights.values(), *trace.state.values()]
+    name_weights(graph, trace.program, trace.state, (name for name, _ in model.named_buffers()))
+    weights = own_weights(trace.program, trace.state)
+    held = [*supplied_weights, *weights.values(), *trace.state.values()]
     accelerator = first_accelerator(
         [*(getattr(t, "device", None) for t in held), *(t.device for t in examples)]
     )

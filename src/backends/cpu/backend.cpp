@@ -6,6 +6,7 @@
 
 #include "backends/cpu/convolution.h"
 #include "backends/cpu/executable.h"
+#include "backends/cpu/mover.h"
 #include "backends/cpu/step.h"
 #include "backends/cpu/windows.h"
 #include "core/fail.h"
@@ -17,7 +18,7 @@ namespace {
 
 constexpr int64_t huge_page = 2 << 20;
 
-class CpuBackend : public Backend {
+class CpuBackend : public Backend, public CpuMover {
  public:
   std::string kind() const override { return "cpu"; }
   int device_count() override { return 1; }

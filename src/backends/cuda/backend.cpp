@@ -8,6 +8,7 @@
 #include "backends/cuda/copy.h"
 #include "backends/cuda/driver.h"
 #include "backends/cuda/executable.h"
+#include "backends/cuda/mover.h"
 #include "core/fail.h"
 
 namespace roost::cuda {
@@ -94,7 +95,7 @@ class CudaEvent final : public Event {
   std::shared_ptr<CUevent_st> event_;
 };
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public Backend, public CudaMover {
  public:
   std::string kind() const override { return "cuda"; }
 

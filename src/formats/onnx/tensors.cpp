@@ -22,20 +22,24 @@ constexpr int64_t largest_sparse_bytes = int64_t{1} << 34;
 
 // By TensorProto.DataType, from 1.
 constexpr std::array dtypes{
-    DType::Float32,        DType::UInt8,      DType::Int8,           DType::UInt16,   DType::Int16,
-    DType::Int32,          DType::Int64,      DType::String,         DType::Bool,     DType::Float16,
-    DType::Float64,        DType::UInt32,     DType::UInt64,         DType::Complex64, DType::Complex128,
-    DType::BFloat16,       DType::Float8E4M3FN, DType::Float8E4M3FNUZ, DType::Float8E5M2, DType::Float8E5M2FNUZ,
-    DType::UInt4,          DType::Int4,       DType::Float4E2M1,     DType::Float8E8M0, DType::UInt2,
+    DType::Float32,  DType::UInt8,        DType::Int8,           DType::UInt16,     DType::Int16,
+    DType::Int32,    DType::Int64,        DType::String,         DType::Bool,       DType::Float16,
+    DType::Float64,  DType::UInt32,       DType::UInt64,         DType::Complex64,  DType::Complex128,
+    DType::BFloat16, DType::Float8E4M3FN, DType::Float8E4M3FNUZ, DType::Float8E5M2, DType::Float8E5M2FNUZ,
+    DType::UInt4,    DType::Int4,         DType::Float4E2M1,     DType::Float8E8M0, DType::UInt2,
     DType::Int2,
 };
 
 int64_t stored_bits(DType dtype) {
   if (dtype == DType::Int2 || dtype == DType::UInt2) return 2;
-  return dtype == DType::Int4 || dtype == DType::UInt4 || dtype == DType::Float4E2M1 ? 4 : 8 * element_bytes(dtype);
+  return dtype == DType::Int4 || dtype == DType::UInt4 || dtype == DType::Float4E2M1
+             ? 4
+             : 8 * element_bytes(dtype);
 }
 
-int64_t count_of(const StoredTensor& stored) { return Tensor::view(nullptr, stored.dtype, stored.shape).element_count(); }
+int64_t count_of(const StoredTensor& stored) {
+  return Tensor::view(nullptr, stored.dtype, stored.shape).element_count();
+}
 
 int64_t stored_bytes(const StoredTensor& stored) {
   const int64_t bits = stored_bits(stored.dtype);
@@ -52,7 +56,8 @@ void check_shape(const StoredTensor& stored) {
 }
 
 Tensor borrowed(std::string_view bytes, std::shared_ptr<void> owner) {
-  return Tensor::view(const_cast<char*>(bytes.data()), DType::UInt8, {std::ssize(bytes)}, {}, {}, std::move(owner));
+  return Tensor::view(const_cast<char*>(bytes.data()), DType::UInt8, {std::ssize(bytes)}, {}, {},
+                      std::move(owner));
 }
 
 /// The first element is in the lowest bits.
@@ -66,7 +71,8 @@ Tensor unpack(const StoredTensor& stored, const Tensor& packed) {
   return tensor;
 }
 
-int64_t parse_count(const std::map<std::string, std::string>& entries, const std::string& key, int64_t fallback) {
+int64_t parse_count(const std::map<std::string, std::string>& entries, const std::string& key,
+                    int64_t fallback) {
   const auto found = entries.find(key);
   if (found == entries.end()) return fallback;
   const std::string& text = found->second;
@@ -131,7 +137,8 @@ struct TensorReader::Payload {
 };
 
 DType dtype_from_number(int64_t number) {
-  if (number < 1 || number > std::ssize(dtypes)) fail<UnsupportedError>("ONNX's data type {} is not supported", number);
+  if (number < 1 || number > std::ssize(dtypes))
+    fail<UnsupportedError>("ONNX's data type {} is not supported", number);
   return dtypes[number - 1];
 }
 
@@ -193,7 +200,8 @@ Tensor TensorReader::read_dense(const StoredTensor& stored) {
       fail<FormatError>("expected {} strings, found {}", count_of(stored), payload.strings.size());
     return Tensor::strings(stored.shape, std::move(payload.strings));
   }
-  const Tensor bytes = stored.is_external ? read_external(stored, payload.external) : payload.bytes(stored.dtype, model_->owner);
+  const Tensor bytes = stored.is_external ? read_external(stored, payload.external)
+                                          : payload.bytes(stored.dtype, model_->owner);
   if (bytes.byte_count() != stored_bytes(stored)) {
     fail<FormatError>("expected {} bytes for {}{}, found {}", stored_bytes(stored), to_string(stored.dtype),
                       to_string(stored.shape), bytes.byte_count());
@@ -228,18 +236,22 @@ Tensor TensorReader::read_sparse(const StoredTensor& stored) {
     int64_t position = 0;
     for (const int64_t extent : extents) {
       const auto index = scalar_as<int64_t>(indices.at(next++));
-      if (index < 0 || index >= extent) fail<FormatError>("index {} is out of range for a size of {}", index, extent);
+      if (index < 0 || index >= extent)
+        fail<FormatError>("index {} is out of range for a size of {}", index, extent);
       position = position * extent + index;
     }
-    std::memcpy(static_cast<char*>(dense.data()) + position * width, static_cast<char*>(values.data()) + i * width, width);
+    std::memcpy(static_cast<char*>(dense.data()) + position * width,
+                static_cast<char*>(values.data()) + i * width, width);
   }
   return stored.dtype == DType::String ? copy_strings(dense) : dense;
 }
 
 std::filesystem::path TensorReader::locate(const std::string& location) const {
   if (model_->folders.empty()) {
-    fail<FormatError>("its data is in the file '{}', but a model that is given as bytes has no folder; give its path, or the tensor in `weights`",
-                      location);
+    fail<FormatError>(
+        "its data is in the file '{}', but a model that is given as bytes has no folder; give its path, or "
+        "the tensor in `weights`",
+        location);
   }
   // A model that was exported on Windows spells its paths so.
   std::string portable = location;
@@ -248,12 +260,14 @@ std::filesystem::path TensorReader::locate(const std::string& location) const {
   std::error_code error;
   std::filesystem::path path = std::filesystem::weakly_canonical(model_->folders[0] / relative, error);
   const auto is_inside = [&](const std::filesystem::path& folder) { return lies_within(path, folder); };
-  if (error || relative.is_absolute() || location.find('\0') != std::string::npos || std::ranges::none_of(model_->folders, is_inside))
+  if (error || relative.is_absolute() || location.find('\0') != std::string::npos ||
+      std::ranges::none_of(model_->folders, is_inside))
     fail<FormatError>("its external path '{}' leaves the model's folder", location.c_str());
   return path;
 }
 
-Tensor TensorReader::read_external(const StoredTensor& stored, const std::map<std::string, std::string>& entries) {
+Tensor TensorReader::read_external(const StoredTensor& stored,
+                                   const std::map<std::string, std::string>& entries) {
   const auto location = entries.find("location");
   if (location == entries.end() || location->second.empty())
     fail<WeightError>("the initializer '{}' has no data", stored.name);
@@ -271,6 +285,23 @@ Tensor TensorReader::read_external(const StoredTensor& stored, const std::map<st
 void TensorReader::check_unchanged() const {
   if (model_->file) model_->file->check_unchanged();
   for (const auto& entry : files_) entry.second.first->check_unchanged();
+}
+
+WeightSources TensorReader::as_sources(const TensorMap& tensors) const {
+  std::map<const void*, std::shared_ptr<const formats::File>, std::greater<>> by_start;
+  if (model_->file) by_start[model_->bytes.data()] = model_->file;
+  for (const auto& entry : files_) by_start[entry.second.second.data()] = entry.second.first;
+  WeightSources sources(tensors.begin(), tensors.end());
+  for (auto& [name, source] : sources) {
+    const auto found = by_start.lower_bound(source.tensor.data());
+    if (found == by_start.end() || !source.tensor.device().is_host() ||
+        !std::less<const void*>()(source.tensor.data(),
+                                  static_cast<const char*>(found->first) + found->second->size()))
+      continue;
+    source.read = [tensor = source.tensor] { return formats::with_passing_pages(tensor); };
+    source.confirm = [file = found->second] { file->check_unchanged(); };
+  }
+  return sources;
 }
 
 }  // namespace roost::onnx

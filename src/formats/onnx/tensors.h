@@ -3,6 +3,7 @@
 #include <map>
 
 #include "formats/onnx/model.h"
+#include "roost/weights.h"
 
 namespace roost::onnx {
 
@@ -16,6 +17,8 @@ class TensorReader {
   Tensor read(const StoredTensor& stored);
   /// Throws FormatError if a file that tensors came from has been written to since.
   void check_unchanged() const;
+  /// For tensors that it has read, or any others. Those in a file's mapping give their pages back after use.
+  WeightSources as_sources(const TensorMap& tensors) const;
 
  private:
   struct Payload;
