@@ -95,7 +95,7 @@ Engine compile(const OnnxModel& model, const TensorMap& weights, const CompileOp
       std::ranges::any_of(inputs, [](const auto& entry) { return entry.second.sizes.has_value(); });
   const bool may_refuse =
       state.script || !std::ranges::all_of(importer.inputs({}), is_static, &TensorInfo::shape);
-  if (!is_general || (false && may_refuse && !is_held_to_shapes))
+  if (!is_general || ( may_refuse && !is_held_to_shapes))
     state.variants = std::make_shared<Variants>(onnx::without_weights(contents), state.inputs, is_general);
   return engine;
 }

@@ -20,15 +20,11 @@ bool has_value(const Datum& input, const Tensor& expected) {
   return op::Literal{given} == op::Literal{expected};
 }
 
-/// In memory of its own. A weight that has no value is left out, for compiling to name.
+/// In memory of their own. The call that asks keeps refits out.
 TensorMap weights_of(const Engine::State& state) {
   TensorMap weights = state.graph.other_names.fixed;
-  Stage& holder = *state.stages[0];
-  const auto provide = [&](size_t index, const Extents& shape) {
-    const TensorInfo& weight = holder.program.plan.outputs[index];
-    return weights[weight.name] = Tensor::empty(weight.dtype, shape);
-  };
-  holder.dispatcher->run({}, provide, std::nullopt);
+  for (size_t weight = 0; weight < state.weights.size(); ++weight)
+    weights.try_emplace(state.weights[weight].name, state.store->read(weight, Device()));
   return weights;
 }
 
