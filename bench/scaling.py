@@ -58,13 +58,22 @@ def fan(sketch: Sketch, x: str) -> str:
     return sketch.node("Add", x, sketch.node("Tanh", sketch.node("MatMul", "x", sketch.weight(WIDTH, WIDTH))))
 
 
-FAMILIES: dict[str, Callable[[Sketch, str], str]] = {f.__name__: f for f in (chain, layers, shapes, fan)}
+def wide(sketch: Sketch, x: str) -> str:
+    """One Sum reads all of these at the end, so they are all alive at once."""
+    return sketch.node("Softmax", sketch.node("MatMul", x, sketch.weight(WIDTH, WIDTH)))
+
+
+FAMILIES: dict[str, Callable[[Sketch, str], str]] = {
+    f.__name__: f for f in (chain, layers, shapes, fan, wide)
+}
 
 
 def build(family: str, count: int) -> bytes:
     sketch, last = Sketch(), "x"
     while len(sketch.nodes) < count:
         last = FAMILIES[family](sketch, last)
+    if family == "wide":
+        last = sketch.node("Sum", *(node.output[0] for node in reversed(sketch.nodes)))
     x, y = (
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["rows", WIDTH]) for name in ("x", last)
     )

@@ -318,3 +318,10 @@ def test_movement_at_sizes_that_vary(node):
     model.graph.output[0].type.tensor_type.ClearField("shape")
     engine = assert_like_reference(model, [{"x": noise(*shape)} for shape in [(2, 3), (5, 8)]])
     assert engine.outputs["y"].shape is not None
+
+
+def test_hundreds_of_values_alive_at_once():
+    steps = " ".join(f"v{i + 1} = Softmax(v{i})" for i in range(300))
+    terms = ", ".join(f"v{i}" for i in reversed(range(301)))
+    model = parse(f"m (float[n,5] v0) => (float[n,5] y) {{ {steps} y = Sum({terms}) }}")
+    assert_like_reference(model, [{"v0": noise(n, 5)} for n in (1, 70)])
