@@ -16,10 +16,12 @@ std::vector<bool> inherited_symbols(const Script& script) {
 
 }  // namespace
 
-Director::Director(const Script& script, std::span<Dispatcher* const> stages)
+Director::Director(const Script& script, std::span<Dispatcher* const> stages,
+                   std::shared_ptr<TensorPool> pool)
     : script_(script),
       bound_(inherited_symbols(script)),
-      signature_(script.symbols, script.inputs, bound_, "input") {
+      signature_(script.symbols, script.inputs, bound_, "input"),
+      pool_(std::move(pool)) {
   for (const Script::Step& step : script.steps) {
     Prepared& prepared = steps_.emplace_back();
     if (step.stage >= 0) {
@@ -27,7 +29,7 @@ Director::Director(const Script& script, std::span<Dispatcher* const> stages)
       continue;
     }
     prepared.results.emplace(script.symbols, step.result_types, bound_, "a result of");
-    for (const Script& body : step.bodies) prepared.bodies.emplace_back(body, stages);
+    for (const Script& body : step.bodies) prepared.bodies.emplace_back(body, stages, pool_);
     const size_t expected_bodies = step.control.name == "if" ? 2 : (step.control.name == "loop" ? 1 : 0);
     if (step.bodies.size() != expected_bodies)
       fail<FormatError>("{} takes {} bodies, found {}", step.control.name, expected_bodies,
@@ -56,8 +58,8 @@ std::vector<Datum> Director::run(std::span<const Datum> inputs, const Queue& que
       try {
         results = run_control(prepared, call);
       } catch (const SizeMismatch&) {
-throw;
-} catch (const InputError& error) {
+        throw;
+      } catch (const InputError& error) {
         fail<InputError>("{}: {}", step.source.empty() ? step.control.name : step.source, error.what());
       }
       prepared.results->bind(results, symbols);
@@ -76,7 +78,8 @@ throw;
   return outputs;
 }
 
-std::vector<Datum> Director::run_stage(const Script::Step& step, Dispatcher& stage, const HostCall& call) {
+std::vector<Datum> Director::run_stage(const Script::Step& step, Dispatcher& stage,
+                                       const HostCall& call) const {
   // A stage prepares itself for each set of values, so those that do not concern it are left out.
   std::vector<int64_t> symbols(call.symbols.size());
   for (const int id : step.symbols) symbols[id] = call.symbols[id];
@@ -86,7 +89,7 @@ std::vector<Datum> Director::run_stage(const Script::Step& step, Dispatcher& sta
   std::vector<Tensor> outputs;
   outputs.reserve(step.result_types.size());
   for (const TensorInfo& result : step.result_types)
-    outputs.push_back(allocate_tensor(result.dtype, evaluate(result.shape, symbols), result.device));
+    outputs.push_back(pool_->allocate(result.dtype, evaluate(result.shape, symbols), result.device));
   stage.run_and_wait(symbols, operands, outputs, call.queue.stream);
 
   std::vector<Datum> results;

@@ -5,6 +5,7 @@
 
 #include "runtime/dispatcher.h"
 #include "runtime/host_operators.h"
+#include "runtime/tensor_pool.h"
 #include "target/script.h"
 
 namespace roost {
@@ -13,7 +14,8 @@ namespace roost {
 class Director {
  public:
   /// `stages` are the engine's, and like `script` outlive the director.
-  Director(const Script& script, std::span<Dispatcher* const> stages);
+  Director(const Script& script, std::span<Dispatcher* const> stages,
+           std::shared_ptr<TensorPool> pool = std::make_shared<TensorPool>());
 
   /// Gives Script::outputs, which may share memory with the inputs, with constants and with each other.
   /// `inherited` has the symbols of the script around this one.
@@ -28,7 +30,7 @@ class Director {
     std::optional<Signature> results = std::nullopt;
   };
 
-  static std::vector<Datum> run_stage(const Script::Step& step, Dispatcher& stage, const HostCall& call);
+  std::vector<Datum> run_stage(const Script::Step& step, Dispatcher& stage, const HostCall& call) const;
   static std::vector<Datum> run_control(const Prepared& prepared, const HostCall& call);
   static std::vector<Datum> run_loop(const Director& body, const HostCall& call);
 
@@ -36,6 +38,7 @@ class Director {
   std::vector<bool> bound_;
   Signature signature_;
   std::vector<Prepared> steps_;
+  std::shared_ptr<TensorPool> pool_;
 };
 
 }  // namespace roost
