@@ -4,3 +4,4 @@
 #include "roost/engine.h"
 #include "roost/error.h"
 #include "roost/graph_builder.h"
+#include "roost/onnx.h"
