@@ -295,6 +295,18 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                  swizzle, promotion, fill);
 }
 
+CUresult cuTensorMapEncodeIm2col(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                 const cuuint64_t* extents, const cuuint64_t* strides, const int* lower,
+                                 const int* upper, cuuint32_t channels, cuuint32_t pixels,
+                                 const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                                 CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                 CUtensorMapFloatOOBfill fill) {
+  REQUIRE_CURRENT(address);
+  *map = {};
+  return FORWARD(cuTensorMapEncodeIm2col, map, type, rank, address, extents, strides, lower, upper, channels,
+                 pixels, steps, interleave, swizzle, promotion, fill);
+}
+
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   REQUIRE_CURRENT();
   return adopt(FORWARD(cuStreamCreate, stream, flags), stream);

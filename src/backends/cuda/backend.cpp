@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "backends/cuda/attention.h"
+#include "backends/cuda/convolution.h"
 #include "backends/cuda/copy.h"
 #include "backends/cuda/driver.h"
 #include "backends/cuda/executable.h"
@@ -149,9 +150,13 @@ class CudaBackend final : public Backend, public CudaMover {
            suits_attention_kernel(node.dtype(), node.inputs[0]->size(3), node.size(3));
   }
 
+  int64_t convolution_alignment(const Node& node, const DeviceDescription& description) const override {
+    return cuda::convolution_alignment(node, compute_capability(description));
+  }
+
   /// Each column is contiguous, which is what both wgmma and cuBLASLt like best.
-  int64_t panel_width(const Node& /*node*/, const DeviceDescription& /*description*/) const override {
-    return 1;
+  int64_t panel_width(const Node& node, const DeviceDescription& /*description*/) const override {
+    return suits_depthwise_kernel(node) ? node.size(-1).constant() : 1;
   }
 
   std::unique_ptr<Executable> compile(const Segment& segment, std::span<const FactorPtr> symbols,

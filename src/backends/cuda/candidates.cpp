@@ -6,15 +6,20 @@
 #include "backends/codegen/loop_code.h"
 #include "backends/codegen/ordering.h"
 #include "backends/cuda/attention.h"
+#include "backends/cuda/convolution.h"
 #include "backends/cuda/hopper_product.h"
 #include "backends/cuda/library_product.h"
 #include "target/plan.h"
 
 namespace roost::cuda {
 
+int compute_capability(const DeviceDescription& description) {
+  return std::stoi(description.architecture.substr(3));
+}
+
 BuildContext make_build_context(const DeviceDescription& description, std::span<const FactorPtr> symbols) {
   BuildContext context{description.device.index(),
-                       std::stoi(description.architecture.substr(3)),
+                       compute_capability(description),
                        description.processors,
                        description.present,
                        read_switches(),
@@ -40,8 +45,13 @@ std::vector<Candidate> all_candidates(const Kernel& kernel, const BuildContext& 
   if (const auto* attention = std::get_if<AttentionKernel>(&kernel.work))
     return attention_candidates(*attention, builder);
   if (const auto* product = std::get_if<ProductKernel>(&kernel.work)) {
-    if (suits_hopper_product(*product, builder)) return hopper_product_candidates(*product, builder);
-    add_library_product(*product, builder);
+    if (product->convolution && product->convolution->groups > 1) {
+      add_depthwise(*product, builder);
+    } else if (product->convolution || suits_hopper_product(*product, builder)) {
+      return hopper_product_candidates(*product, builder);
+    } else {
+      add_library_product(*product, builder);
+    }
   } else if (const auto* sort = std::get_if<SortKernel>(&kernel.work)) {
     codegen::stage_sort(*sort, builder);
   } else if (const auto* scatter = std::get_if<ScatterKernel>(&kernel.work)) {

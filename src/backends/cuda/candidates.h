@@ -25,6 +25,8 @@ struct BuildContext {
   const std::vector<int64_t>& optimal() const { return shapes.front(); }
 };
 
+/// Such as 90.
+int compute_capability(const DeviceDescription& description);
 BuildContext make_build_context(const DeviceDescription& description, std::span<const FactorPtr> symbols);
 
 /// The candidates for a kernel, the most promising at the optimal shape first. Those that can exceed the
@@ -63,6 +65,10 @@ class CandidateBuilder final : public codegen::Staging {
   /// `source` defines KERNEL_NAME, which takes the maps and `arguments()`.
   void add_kernel(const std::string& name, const std::string& source, const Size& blocks, int threads,
                   int shared_bytes = 0, std::vector<MatrixMap> maps = {});
+  /// Sets KernelCall::counted_rows of the kernel just added.
+  void count_rows(const Size& rows) {
+    std::get<KernelCall>(candidate_.operations.back()).counted_rows = rows;
+  }
   void add_library_call(LibraryCall call) { candidate_.operations.emplace_back(std::move(call)); }
   Candidate finish() &&;
 

@@ -38,6 +38,7 @@ struct Driver {
   ROOST_IMPORT(cuFuncSetAttribute);
   ROOST_IMPORT(cuLaunchKernelEx);
   ROOST_IMPORT(cuTensorMapEncodeTiled);
+  ROOST_IMPORT(cuTensorMapEncodeIm2col);
   ROOST_IMPORT(cuStreamCreate);
   ROOST_IMPORT(cuStreamDestroy);
   ROOST_IMPORT(cuStreamSynchronize);

@@ -37,8 +37,12 @@ std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& 
              "DEVICE void fetch(const Arguments& a, Place place) {{\n{}}}\n"
              "DEVICE void apply(const Arguments& a, Place place, const float* sums, Result* results) const "
              "{}}};\n",
-             writer.widest_run(4), to_string(epilogue.terms[store.term].type), members, store.argument,
-             fetches, at_place(true, body));
+             epilogue_width(epilogue, arguments, extents), to_string(epilogue.terms[store.term].type),
+             members, store.argument, fetches, at_place(true, body));
+}
+
+int epilogue_width(const Formula& epilogue, const std::vector<Argument>& arguments, const Shape& extents) {
+  return codegen::FormulaWriter(epilogue, arguments, extents).widest_run(4);
 }
 
 int64_t epilogue_load_bytes(const Formula& epilogue, const std::vector<Argument>& arguments) {

@@ -12,6 +12,9 @@ namespace roost::cuda {
 std::string epilogue_code(const Formula& epilogue, const std::vector<Argument>& arguments,
                           const Shape& extents, size_t symbol_count);
 
+/// Its `width`, which divides the columns.
+int epilogue_width(const Formula& epilogue, const std::vector<Argument>& arguments, const Shape& extents);
+
 /// The bytes that the epilogue loads for each sum, not counting what all rows share.
 int64_t epilogue_load_bytes(const Formula& epilogue, const std::vector<Argument>& arguments);
 

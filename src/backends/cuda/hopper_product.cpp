@@ -6,6 +6,7 @@
 
 #include "backends/codegen/index_code.h"
 #include "backends/codegen/library_product.h"
+#include "backends/cuda/convolution.h"
 #include "backends/cuda/epilogue.h"
 #include "backends/cuda/hopper_tiling.h"
 
@@ -80,6 +81,25 @@ bool can_be_mapped(const View& matrix, const CandidateBuilder& builder) {
   return builder.has_aligned_rows(matrix) && provably_le(matrix.shape[1], matrix.strides[0]);
 }
 
+/// May add a launch that copies the operand.
+MatrixMap map_left(const ProductKernel& product, CandidateBuilder& builder) {
+  View left = product.a;
+  const Size& rows = product.extents[0];
+  const int64_t depth = left.shape.back().constant();
+  if (product.convolution) {
+    return {.address = builder.address(left),
+            .dtype = builder.dtype(left),
+            .rows = rows,
+            .columns = depth,
+            .row_stride = depth,
+            .windows = image_windows(*product.convolution, left.shape)
+                           .value()};  // NOLINT(bugprone-unchecked-optional-access)
+  }
+  if (rows.upper_bound() <= 1) left.strides[0] = depth;
+  if (!can_be_mapped(left, builder)) left = builder.add_dense_copy(left);
+  return {builder.address(left), builder.dtype(left), rows, depth, left.strides[0]};
+}
+
 }  // namespace
 
 bool suits_hopper_product(const ProductKernel& product, const CandidateBuilder& builder) {
@@ -89,10 +109,8 @@ bool suits_hopper_product(const ProductKernel& product, const CandidateBuilder& 
     return false;
   }
   const View right = columns_of(product);
-  // Tiles are counted in 32 bits.
-  const bool countable = product.extents[0].upper_bound() < (1 << 30) &&
-                         element_count(product.extents).upper_bound() < (int64_t{1} << 38);
-  return countable && is_static(right.shape) && right.shape[1] != 0 && can_be_mapped(right, builder) &&
+  return product.extents[0].evaluate(builder.context().optimal()) <= most_counted_rows &&
+         is_static(right.shape) && right.shape[1] != 0 && can_be_mapped(right, builder) &&
          codegen::is_multiple(right.shape[1] * element_bytes(dtype), buffer_alignment);
 }
 
@@ -101,17 +119,18 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
   const DType dtype = builder.dtype(product.a);
   const Size rows = product.extents[0];
   const int64_t columns = product.extents[1].constant();
-  const int64_t depth = product.a.shape[1].constant();
-  View left = product.a;
-  if (rows.upper_bound() <= 1) left.strides[0] = depth;
-  if (!can_be_mapped(left, builder)) left = builder.add_dense_copy(left);
   const View right = columns_of(product);
+  const int64_t depth = right.shape[1].constant();
+  const bool rounds = dtype == DType::Float32 && product.attributes.tf32;
+  MatrixMap left = map_left(product, builder);
+  left.rounds = rounds;
   // Neither is written during a call, and a segment's first kernel waits for all that came before.
   const BufferRole role = builder.arguments()[right.argument].role;
   const bool fetches_early = role == BufferRole::Weight || role == BufferRole::Input;
 
-  const HopperProblem problem{0, columns, ceil_div(depth * element_bytes(dtype), 128).constant(),
-                              context.processors};
+  // Each place in a convolution's window begins a new block.
+  const int64_t blocks = depth / left.columns * ceil_div(left.columns * element_bytes(dtype), 128).constant();
+  const HopperProblem problem{0, columns, blocks, context.processors};
   const auto cost = [problem, rows](const HopperTiling& tiling, std::span<const int64_t> symbols) {
     HopperProblem sized = problem;
     sized.rows = rows.evaluate(symbols);
@@ -122,21 +141,23 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
   const std::string common =
       epilogue_code(epilogue, builder.arguments(), product.extents, context.optimal().size()) +
       fmt::format("DEVICE int row_count(const Arguments& a) {{ return {}; }}\n", codegen::index_code(rows)) +
-      fmt::format("constexpr bool fetches_early = {};\n", fetches_early);
+      fmt::format("constexpr bool fetches_early = {};\n", fetches_early) +
+      (product.convolution ? "#define CONVOLVES\n" + window_code(*product.convolution, product.a.shape) : "");
 
-  const bool rounds = dtype == DType::Float32 && product.attributes.tf32;
   const bool compensated = dtype == DType::Float32 && !rounds;
   std::vector<Candidate> candidates;
   for (const HopperTiling& tiling :
        shortlist(hopper_tilings(problem.depth_blocks, compensated), 10, context, cost)) {
     CandidateBuilder variant = builder;
+    left.box_rows = tiling.tile_rows();
     variant.add_kernel(
-        tiling.name(),
+        (product.convolution ? "window_" : "") + tiling.name(),
         common + tiling_code(tiling, problem, dtype, epilogue_load_bytes(epilogue, builder.arguments())) +
             multiply_code(dtype, tiling.tile_columns) + "#include \"hopper_product.cuh\"\n",
         block_count(tiling, product.extents, context.processors), tiling.threads(), tiling.shared_bytes(),
-        {{builder.address(left), dtype, rows, depth, left.strides[0], tiling.tile_rows(), rounds},
+        {left,
          {builder.address(right), dtype, columns, depth, right.strides[0], tiling.tile_columns, rounds}});
+    variant.count_rows(rows);
     candidates.push_back(std::move(variant).finish());
     candidates.back().cost = std::bind_front(cost, tiling);
   }

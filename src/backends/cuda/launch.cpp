@@ -9,19 +9,45 @@
 namespace roost::cuda {
 namespace {
 
+CUtensorMapDataType data_type(const MatrixMap& matrix) {
+  if (matrix.rounds) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  return element_bytes(matrix.dtype) == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+}
+
+CUtensorMap encode_windows(const MatrixMap& matrix, const ImageWindows& windows, const Frame& frame) {
+  const auto bytes = static_cast<uint32_t>(element_bytes(matrix.dtype));
+  const auto& [across, down] = windows.axes;
+  const auto extent = [&](const Size& size) { return static_cast<cuuint64_t>(size.evaluate(frame.symbols)); };
+  const std::array extents{extent(matrix.columns), extent(across.extent), extent(down.extent),
+                           extent(windows.images)};
+  const cuuint64_t pixel = extents[0] * bytes;
+  const std::array<cuuint64_t, 3> strides{pixel, pixel * extents[1], pixel * extents[1] * extents[2]};
+  const std::array lower{across.lower, down.lower};
+  const std::array upper{across.upper, down.upper};
+  const std::array<cuuint32_t, 4> steps{1, static_cast<cuuint32_t>(across.stride),
+                                        static_cast<cuuint32_t>(down.stride), 1};
+  CUtensorMap map;
+  check(driver().cuTensorMapEncodeIm2col(
+            &map, data_type(matrix), extents.size(), matrix.address.in(frame), extents.data(), strides.data(),
+            lower.data(), upper.data(), 128 / bytes, matrix.box_rows, steps.data(),
+            CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe an image");
+  return map;
+}
+
 CUtensorMap encode(const MatrixMap& matrix, const Frame& frame) {
+  if (matrix.windows) return encode_windows(matrix, *matrix.windows, frame);
   const auto bytes = static_cast<uint32_t>(element_bytes(matrix.dtype));
   const std::array<cuuint64_t, 2> extents{static_cast<cuuint64_t>(matrix.columns),
                                           static_cast<cuuint64_t>(matrix.rows.evaluate(frame.symbols))};
   const cuuint64_t row_bytes = matrix.row_stride.evaluate(frame.symbols) * bytes;
   const std::array<cuuint32_t, 2> box{128 / bytes, static_cast<cuuint32_t>(matrix.box_rows)};
   const std::array<cuuint32_t, 2> steps{1, 1};
-  const CUtensorMapDataType plain =
-      bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
-  const CUtensorMapDataType type = matrix.rounds ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : plain;
+
   CUtensorMap map;
-  check(driver().cuTensorMapEncodeTiled(&map, type, 2, matrix.address.in(frame), extents.data(), &row_bytes,
-                                        box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+  check(driver().cuTensorMapEncodeTiled(&map, data_type(matrix), 2, matrix.address.in(frame), extents.data(),
+                                        &row_bytes, box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                                         CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
                                         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a matrix");
@@ -53,6 +79,8 @@ void launch_kernel(const Function& function, int64_t blocks, int threads, void**
 
 BoundKernel::BoundKernel(const KernelCall& call, const Frame& frame)
     : call_(&call), blocks_(call.blocks.evaluate(frame.symbols)) {
+  if (const int64_t rows = call.counted_rows.evaluate(frame.symbols); rows > most_counted_rows)
+    fail<UnsupportedError>("a product or a convolution has {} rows; the most is {}", rows, most_counted_rows);
   if (!is_empty()) bind(frame);
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -13,6 +15,22 @@ namespace roost::cuda {
 
 using codegen::Address;
 
+constexpr int64_t most_counted_rows = (1 << 30) - 1;
+
+/// The windows of a dense image [N, H, W, C], as the tensor copy engine walks them.
+struct ImageWindows {
+  struct Axis {
+    Size extent;
+    /// Windows start at `lower`, and no further on than `upper` past the image's last position.
+    int lower = 0;
+    int upper = 0;
+    int stride = 1;
+  };
+  Size images;
+  /// Across, then down.
+  std::array<Axis, 2> axes = {};
+};
+
 /// A matrix with contiguous rows, which the tensor copy engine reads in boxes of 128-byte rows.
 struct MatrixMap {
   Address address;
@@ -23,6 +41,8 @@ struct MatrixMap {
   int box_rows = 0;
   /// Float32 is rounded to TensorFloat-32 on the way in, where wgmma would truncate it.
   bool rounds = false;
+  /// With these, the rows are the pixels at one place of each window, and the columns are their channels.
+  std::optional<ImageWindows> windows = std::nullopt;
 };
 
 /// A launch of one of Roost's kernels. Its parameters are the maps, then one struct of the pointers and the
@@ -33,6 +53,8 @@ struct KernelCall {
   int threads = 0;
   std::vector<Address> pointers;
   std::vector<MatrixMap> maps = {};
+  /// Rows that the kernel counts in 32 bits. A call with more than `most_counted_rows` is refused.
+  Size counted_rows = 0;
 };
 
 /// Work that one of NVIDIA's libraries queues. It never touches memory that moves between calls.

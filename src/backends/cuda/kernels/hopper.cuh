@@ -80,6 +80,16 @@ DEVICE void load_box(uint32 to, const TensorMap& map, int column, int row, uint3
       : "memory");
 }
 
+// The pixels at place (down, across) of a column of windows, the first of which starts at (image, y, x).
+DEVICE void load_pixels(uint32 to, const TensorMap& map, int channel, int x, int y, int image, uint16 across,
+                        uint16 down, uint32 barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], "
+      "[%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(image), "r"(barrier), "h"(across), "h"(down)
+      : "memory");
+}
+
 DEVICE void prefetch_box(const TensorMap& map, int column, int row) {
   asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row)
                : "memory");

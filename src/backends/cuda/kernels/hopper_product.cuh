@@ -13,10 +13,14 @@
 //   fetches_early  no kernel of the call writes the right operand
 //   compensated    Float32 at full accuracy, from three TensorFloat-32 products
 //   stages, chunk_columns, threads
+//   CONVOLVES      a macro: the activations are the windows of an image
 // clang-format on
 #pragma once
 
 #include "hopper_epilogue.cuh"
+#ifdef CONVOLVES
+#include "windows.cuh"
+#endif
 
 constexpr int tile_groups = alternates ? 1 : groups;
 constexpr int tile_rows = 64 * group_slabs * tile_groups;
@@ -71,15 +75,44 @@ struct Cursor {
   }
 };
 
-DEVICE void produce(const TensorMap& activations, const TensorMap& weights, Shared shared,
+#ifdef CONVOLVES
+// Each row is a window, and the depth runs through the channels of each place in it. Where a place's last
+// block is not full, the copy engine pads it with zeros, and those meet the next place's weights.
+constexpr int place_blocks = (channels + block_depth - 1) / block_depth;
+
+DEVICE int block_start(int block) {
+  return quotient(block, place_blocks) * channels + modulo(block, place_blocks) * block_depth;
+}
+
+DEVICE void load_rows(uint32 to, const TensorMap& image, const Arguments& a, int block, int row,
+                      uint32 barrier) {
+  const Plane plane = plane_of(a);
+  const Origin origin =
+      origin_of(plane, quotient(row, plane.windows_across), modulo(row, plane.windows_across));
+  const int place = quotient(block, place_blocks);
+  load_pixels(to, image, modulo(block, place_blocks) * block_depth, origin.x, origin.y, origin.image,
+              modulo(place, across_size) * across_dilation, quotient(place, across_size) * down_dilation,
+              barrier);
+}
+#else
+DEVICE int block_start(int block) { return block * block_depth; }
+
+DEVICE void load_rows(uint32 to, const TensorMap& matrix, const Arguments&, int block, int row,
+                      uint32 barrier) {
+  load_box(to, matrix, block_start(block), row, barrier);
+}
+#endif
+
+DEVICE void produce(const TensorMap& activations, const TensorMap& weights, const Arguments& a, Shared shared,
                     const Schedule& schedule) {
-  const auto depth_at = [&](int step) { return (schedule.rank * steps + step) * block_depth; };
+  const auto depth_at = [&](int step) { return block_start(schedule.rank * steps + step); };
   const auto load_weights = [&](Tile tile, int step, int stage) {
     barrier_expect(shared.full(stage), stage_bytes);
     load_box(shared.weights(stage), weights, depth_at(step), tile.column, shared.full(stage));
   };
   const auto load_activations = [&](Tile tile, int step, int stage) {
-    load_box(shared.activations(stage), activations, depth_at(step), tile.row, shared.full(stage));
+    load_rows(shared.activations(stage), activations, a, schedule.rank * steps + step, tile.row,
+              shared.full(stage));
   };
 
   // The weights set out while the kernel before this one is still running.
@@ -279,7 +312,7 @@ extern "C" __global__ void CLUSTER __launch_bounds__(threads, 1)
   constexpr bool trades_registers = threads == 384;
   if (warp >= 4 * groups) {
     if constexpr (trades_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (warp == 4 * groups && is_elected()) produce(activations, weights, shared, schedule);
+    if (warp == 4 * groups && is_elected()) produce(activations, weights, a, shared, schedule);
   } else {
     if constexpr (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     Consumer{a, shared, rows, schedule.rank, warp, int(threadIdx.x % 32)}.run(schedule);
