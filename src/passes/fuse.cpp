@@ -162,7 +162,9 @@ class PlanBuilder {
     KernelBuilder builder(plan_, buffers_, root, static_cast<int>(extents.size()));
     const std::vector<View> views = operand_views(builder, product);
     const Size offset = flatten(index_variables(extents), extents);
-    builder.store(root, unflatten(offset, root->shape()), buffers_[root->id], offset);
+    const Coordinates position = unflatten(offset, root->shape());
+    builder.set_offset(root->shape(), position, offset);
+    builder.store(root, position, buffers_[root->id], offset);
     const op::MatMul attributes =
         conv != nullptr ? op::MatMul{conv->result, conv->tf32, conv->panels} : *product->as<op::MatMul>();
     ProductKernel kernel{attributes, extents, views[0], views[1], std::nullopt, builder.take_formula()};

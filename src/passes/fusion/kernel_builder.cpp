@@ -71,9 +71,10 @@ Kernel KernelBuilder::finish(decltype(Kernel::work) work) && {
 }
 
 int KernelBuilder::load(int buffer, Value node, const Coordinates& position) {
+  const bool is_known = position == known_offset_.position && node->shape() == known_offset_.shape;
   return add_indexed({.kind = Kind::Load,
                       .type = arithmetic_type(node->dtype()),
-                      .index = flatten(position, node->shape()),
+                      .index = is_known ? known_offset_.offset : flatten(position, node->shape()),
                       .argument = argument(buffer, node->dtype())});
 }
 

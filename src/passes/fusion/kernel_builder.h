@@ -21,6 +21,10 @@ class KernelBuilder {
   View view(Value operand, Value base);
   /// Reduce and Scan nodes read their operand at this position.
   void set_row_position(Coordinates position) { row_position_ = std::move(position); }
+  /// Gives the offset of a position in `shape`, which algebra might not recover from its coordinates.
+  void set_offset(Shape shape, Coordinates position, Size offset) {
+    known_offset_ = {std::move(shape), std::move(position), std::move(offset)};
+  }
   void note_source(Value node);
 
   /// Adds what it takes to write `value`'s element at `position` to `buffer`.
@@ -48,6 +52,11 @@ class KernelBuilder {
   Value root_;
   int next_variable_;
   Coordinates row_position_;
+  struct {
+    Shape shape;
+    Coordinates position;
+    Size offset;
+  } known_offset_;
   Kernel kernel_;
   Formula formula_;
   std::vector<int> subscripts_;
