@@ -14,6 +14,9 @@ namespace roost {
 namespace {
 
 constexpr std::array<std::string_view, 6> built_in_kinds{"cpu", "cuda", "opencl", "dla", "npu", "meta"};
+/// PyTorch's other kinds. A checkpoint may have been saved on one, so they can be named.
+constexpr std::array<std::string_view, 9> foreign_kinds{"mps",  "xpu", "xla",  "hpu",          "mtia",
+                                                        "maia", "mlu", "musa", "privateuseone"};
 /// These mean something else in a device's name, in a graph or in a report.
 constexpr std::array<std::string_view, 5> reserved_names{"gpu", "meta", "target", "custom", "pytorch"};
 
@@ -54,7 +57,8 @@ std::string canonical_kind(std::string_view name) {
   std::string kind(name);
   std::ranges::transform(kind, kind.begin(), [](unsigned char letter) { return std::tolower(letter); });
   if (kind == "gpu") return "cuda";
-  if (contains(built_in_kinds, kind) || contains(known_kinds(), kind)) return kind;
+  if (contains(built_in_kinds, kind) || contains(foreign_kinds, kind) || contains(known_kinds(), kind))
+    return kind;
   if (const auto discover = kinds().discover.load()) discover();
   if (const std::vector<std::string> known = known_kinds(); !contains(known, kind))
     fail<DeviceError>("unknown kind of device '{}': expected one of {}", name, join(known, ", "));

@@ -32,13 +32,13 @@ void negate_integer(unsigned char* bytes, int64_t width) {
 /// A row-major copy with the lazy negation and conjugation applied.
 Tensor with_signs(const LazyTensor& tensor, const Tensor& saved) {
   const DType dtype = tensor.dtype;
-  const bool is_complex =
-      dtype == DType::Complex32 || dtype == DType::Complex64 || dtype == DType::Complex128;
+  const int64_t width = formats::number_bytes(dtype);
+  const bool is_complex = width < element_bytes(dtype);
   if (!is_complex && !is_float(dtype) && !is_integer(dtype))
     fail<UnsupportedError>("a lazily negated {} tensor is not supported", to_string(dtype));
   Tensor result = Tensor::empty(dtype, tensor.shape);
   copy_on_host(result, saved);
-  const int64_t width = element_bytes(dtype) / (is_complex ? 2 : 1);
+
   auto* bytes = static_cast<unsigned char*>(result.data());
   for (int64_t part = 0, count = result.byte_count() / width; part < count; ++part, bytes += width) {
     const bool imaginary = is_complex && part % 2 == 1;

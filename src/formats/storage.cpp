@@ -37,12 +37,6 @@ void Storage::locate(std::shared_ptr<const File> file, int64_t offset) {
   record_.offset = offset;
 }
 
-void Storage::swap_as(DType dtype) {
-  const bool is_complex =
-      dtype == DType::Complex32 || dtype == DType::Complex64 || dtype == DType::Complex128;
-  swap_width_ = element_bytes(dtype) / (is_complex ? 2 : 1);
-}
-
 std::shared_ptr<void> Storage::read() const {
   if (!resident_ && !record_.file) fail<WeightError>("{} was saved without its bytes", record_.name);
   std::shared_ptr<void> memory = allocate(record_.bytes);
@@ -52,10 +46,7 @@ std::shared_ptr<void> Storage::read() const {
   } else {
     record_.read(data);
   }
-  if (swap_width_ > 1) {
-    for (int64_t at = 0; at + swap_width_ <= record_.bytes; at += swap_width_)
-      std::reverse(data + at, data + at + swap_width_);
-  }
+  if (swapped_as_) swap_byte_order(std::span(data, record_.bytes), *swapped_as_);
   return memory;
 }
 
@@ -78,7 +69,7 @@ std::shared_ptr<void> Storage::load(const Device& device) {
 std::shared_ptr<void> Storage::map(int64_t alignment) {
   const std::lock_guard lock(mutex_);
   const bool mappable =
-      record_.file && !record_.deflated_bytes && swap_width_ == 1 && record_.offset % alignment == 0;
+      record_.file && !record_.deflated_bytes && !swapped_as_ && record_.offset % alignment == 0;
   if (!mappable || !loaded_[Device()].expired()) return load(Device());
   const std::shared_ptr<const std::byte> mapping = record_.file->map();
   const std::byte* data = mapping.get() + record_.offset;
@@ -99,6 +90,31 @@ LazyTensor lazy_tensor(Record record, DType dtype, Extents shape) {
   tensor.shape = std::move(shape);
   tensor.storage = std::make_shared<Storage>(std::move(record));
   return tensor;
+}
+
+LazyTensor meta_tensor(DType dtype, Extents shape, Extents strides) {
+  // An overflow wraps around, and is left for check_view to find.
+  uint64_t count = 1;
+  for (size_t axis = 0; axis < std::min(shape.size(), strides.size()); ++axis)
+    count += static_cast<uint64_t>(std::max<int64_t>(shape[axis], 1) - 1) * strides[axis];
+  const auto bytes = static_cast<int64_t>(count * element_bytes(dtype));
+  LazyTensor tensor = lazy_tensor({nullptr, "a meta tensor", 0, bytes}, dtype, std::move(shape));
+  tensor.strides = std::move(strides);
+  tensor.saved_device = Device("meta");
+  tensor.is_fake = true;
+  return tensor;
+}
+
+int64_t number_bytes(DType dtype) {
+  const bool is_complex =
+      dtype == DType::Complex32 || dtype == DType::Complex64 || dtype == DType::Complex128;
+  return element_bytes(dtype) / (is_complex ? 2 : 1);
+}
+
+void swap_byte_order(std::span<std::byte> elements, DType dtype) {
+  const size_t width = number_bytes(dtype);
+  for (size_t at = 0; width > 1 && at + width <= elements.size(); at += width)
+    std::ranges::reverse(elements.subspan(at, width));
 }
 
 void check_view(const LazyTensor& tensor, std::string_view what) {

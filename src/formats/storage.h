@@ -41,7 +41,7 @@ class Storage {
   /// For a format that tells where the bytes are only after it has used them.
   void locate(std::shared_ptr<const File> file, int64_t offset);
   /// Has elements of `dtype` turned to this machine's byte order as they are read.
-  void swap_as(DType dtype);
+  void swap_as(DType dtype) { swapped_as_ = dtype; }
 
   /// All the bytes on `device`, shared with whoever still holds them.
   std::shared_ptr<void> load(const Device& device);
@@ -53,7 +53,7 @@ class Storage {
 
   Record record_;
   std::optional<std::string> resident_;
-  int64_t swap_width_ = 1;
+  std::optional<DType> swapped_as_;
   std::recursive_mutex mutex_;
   std::map<Device, std::weak_ptr<void>> loaded_;
   bool checked_ = false;
@@ -61,6 +61,13 @@ class Storage {
 
 /// A row-major tensor on the host over the whole of `record`.
 LazyTensor lazy_tensor(Record record, DType dtype, Extents shape);
+
+/// A fake tensor with a storage that is just large enough.
+LazyTensor meta_tensor(DType dtype, Extents shape, Extents strides);
+
+void swap_byte_order(std::span<std::byte> elements, DType dtype);
+/// The bytes of one number: half of a complex element.
+int64_t number_bytes(DType dtype);
 
 /// Throws FormatError, naming `what`, unless the tensor's sizes are valid and stay within its storage.
 void check_view(const LazyTensor& tensor, std::string_view what);
