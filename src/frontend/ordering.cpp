@@ -10,8 +10,6 @@
 namespace roost::frontend {
 namespace {
 
-Value flat(GraphBuilder& builder, Value x) { return merge_axes(builder, x, 0, x->rank()); }
-
 /// As a sort has it, with NaN as the greatest.
 Term precedes(const Term& a, const Term& b) {
   return is_float(a->dtype()) ? (a < b) | (b.map(MapOp::IsNan) & ~a.map(MapOp::IsNan)) : a < b;
@@ -24,13 +22,15 @@ Value order_rows(GraphBuilder& builder, Value rows) {
   if (width > widest) fail<UnsupportedError>("it sorts slices of up to {} elements, not {}", widest, width);
   Value order = progression(builder, rows->size(0));
   for (int64_t column = width; column-- > 0;) {
-    const Value keys = builder.gather(flat(builder, builder.slice(rows, 1, column, 1)), {order});
+    const Value keys = builder.gather(flatten(builder, builder.slice(rows, 1, column, 1)), {order});
     order = builder.gather(order, {builder.add(op::Sort{}, {keys})});
   }
   return order;
 }
 
 }  // namespace
+
+Value flatten(GraphBuilder& builder, Value x) { return merge_axes(builder, x, 0, x->rank()); }
 
 Sorted sort_along(GraphBuilder& builder, Value x, int axis, bool descending,
                   const std::optional<Size>& count) {
@@ -100,13 +100,13 @@ ReduceOp fold_for(ReduceOp op, DType dtype) {
 Value true_positions(GraphBuilder& builder, Value mask) {
   const int64_t most = std::min(element_count(mask->shape()).upper_bound(), GraphBuilder::largest_size);
   if (most == 0) return progression(builder, 0);
-  const Value total = builder.reduce(ReduceOp::Sum, builder.cast(flat(builder, mask), DType::Int64), {0});
+  const Value total = builder.reduce(ReduceOp::Sum, builder.cast(flatten(builder, mask), DType::Int64), {0});
   const Size count = builder.measure(total, {0, std::min<int64_t>(most, 64), most})[0];
-  return builder.slice(builder.add(op::Sort{true}, {flat(builder, mask)}), 0, 0, count);
+  return builder.slice(builder.add(op::Sort{true}, {flatten(builder, mask)}), 0, 0, count);
 }
 
 Value true_positions(GraphBuilder& builder, Value mask, const Size& count) {
-  const Value running = builder.scan(ReduceOp::Sum, builder.cast(flat(builder, mask), DType::Int64), 0);
+  const Value running = builder.scan(ReduceOp::Sum, builder.cast(flatten(builder, mask), DType::Int64), 0);
   return search_sorted(builder, running, progression(builder, count), true);
 }
 
@@ -129,7 +129,8 @@ Distinct find_distinct(GraphBuilder& builder, Value x, DistinctOrder order, bool
   const Term row = all.with(builder.gather(rows, {sorted}));
   const Term previous = all.with(builder.gather(row, {(all - 1.0).map(MapOp::Max, 0)}));
   const Term differs = joins_nan ? precedes(row, previous) | precedes(previous, row) : row != previous;
-  const Term is_first = all.with(flat(builder, builder.reduce(ReduceOp::Max, differs, {1}))) | (all == 0.0);
+  const Term is_first =
+      all.with(flatten(builder, builder.reduce(ReduceOp::Max, differs, {1}))) | (all == 0.0);
 
   const Value starts = true_positions(builder, is_first);
   const Size count = starts->size(0);

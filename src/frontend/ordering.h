@@ -7,6 +7,9 @@
 /// Sorting, searching and scattering, in the forms that model formats share. Axes may be negative.
 namespace roost::frontend {
 
+/// All the elements as a vector.
+Value flatten(GraphBuilder& builder, Value x);
+
 struct Sorted {
   Value values;
   Value positions;

@@ -67,7 +67,7 @@ Random::Words Random::philox(const Shape& shape) const {
 
 Term Random::bits(const Shape& shape) const {
   const auto [high, low] = philox(shape);
-  return high.map(MapOp::ShiftLeft, 30) | low_bits(low, 30);
+  return high.map(MapOp::ShiftLeft, 31) | low_bits(low, 31);
 }
 
 Term Random::uniform(const Shape& shape, DType dtype) const {
@@ -75,7 +75,7 @@ Term Random::uniform(const Shape& shape, DType dtype) const {
   const DType wide = arithmetic_type(dtype);
   const bool is_double = wide == DType::Float64;
   const Term fraction = bits(shape)
-                            .map(MapOp::ShiftRight, 62 - fraction_bits(dtype))
+                            .map(MapOp::ShiftRight, 63 - fraction_bits(dtype))
                             .map(MapOp::ShiftLeft, fraction_bits(wide) - fraction_bits(dtype));
   const Term pattern = fraction | word(fraction, is_double ? 0x3ff0000000000000 : 0x3f800000);
   return pattern.with(builder_.bitcast(pattern.to(is_double ? DType::Int64 : DType::Int32), wide)) - 1.0;

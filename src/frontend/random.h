@@ -13,7 +13,7 @@ class Random {
   /// `stream` tells a model's operators apart. With a `seed`, the engine's own plays no part.
   Random(GraphBuilder& builder, int64_t stream, std::optional<int64_t> seed = std::nullopt);
 
-  /// Int64 in [0, 2^62).
+  /// Int64 in [0, 2^63).
   Term bits(const Shape& shape) const;
   /// In [0, 1), in the arithmetic type of `dtype`, and such that rounding to `dtype` keeps it there.
   Term uniform(const Shape& shape, DType dtype) const;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "ir/operator_table.h"
 #include "roost/graph_builder.h"
 
 namespace roost {
@@ -42,6 +43,33 @@ void check_operands(const Graph& body, const std::vector<Value>& operands) {
   };
   if (!std::ranges::equal(body.inputs, operands, fits))
     fail<FormatError>("expected a body whose inputs have its operands' types and ranks");
+}
+
+/// Whether both compute the same, with no effects that would have to happen twice.
+bool are_alike(const Graph& a, const Graph& b) {
+  const auto same_node = [](const auto& x, const auto& y) {
+    return x->op == y->op && x->type == y->type && !has_effects(*x) &&
+           std::ranges::equal(x->inputs, y->inputs, {}, &Node::id, &Node::id);
+  };
+  const auto position = [](const Output& output) { return output.value->id; };
+  const auto same_test = [](const Requirement& x, const Requirement& y) {
+    return x.amount == y.amount && x.test == y.test;
+  };
+  return std::ranges::equal(a.nodes, b.nodes, same_node) &&
+         std::ranges::equal(a.outputs, b.outputs, {}, position, position) &&
+         std::ranges::equal(a.requirements, b.requirements, same_test);
+}
+
+/// `wanted`, or an earlier one that does the same to the same operands, so that the builder makes it once.
+op::Control made_once(const Graph& graph, op::Control wanted, const std::vector<Value>& operands) {
+  const auto body = [](const auto& shared) -> const Graph& { return *shared; };
+  for (const auto& node : graph.nodes) {
+    const auto* known = node->as<op::Control>();
+    if (known != nullptr && node->inputs == operands && known->arguments == wanted.arguments &&
+        std::ranges::equal(known->bodies, wanted.bodies, are_alike, body, body))
+      return *known;
+  }
+  return wanted;
 }
 
 Value one_element(GraphBuilder& builder, Value x, DType dtype) {
@@ -106,7 +134,7 @@ std::vector<Value> GraphBuilder::branch(Value condition, Graph if_true, Graph if
   branching.bodies = {std::make_shared<Graph>(std::move(if_true)),
                       std::make_shared<Graph>(std::move(if_false))};
   operands.insert(operands.begin(), one_element(*this, condition, DType::Bool));
-  return control(std::move(branching), std::move(operands));
+  return control(made_once(graph_, std::move(branching), operands), operands);
 }
 
 std::vector<Value> GraphBuilder::loop(Value trips, Value condition, Graph body, std::vector<Value> carried,
@@ -135,7 +163,7 @@ std::vector<Value> GraphBuilder::loop(Value trips, Value condition, Graph body, 
   operands.insert(
       operands.begin(),
       one_element(*this, condition != nullptr ? condition : constant(true, DType::Bool), DType::Bool));
-  return control(std::move(looping), std::move(operands));
+  return control(made_once(graph_, std::move(looping), operands), operands);
 }
 
 }  // namespace roost

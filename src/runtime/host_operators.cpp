@@ -68,8 +68,9 @@ const HostOperator& find_host_operator(std::string_view name) {
   static constexpr HostOperator measuring{"measure", measure};
   for (const std::span<const HostOperator> family : {
            std::span(&measuring, 1).subspan(0),
+           selection_operators(),
            sequence_operators(),
-string_operators(),
+           string_operators(),
        }) {
     const auto found = std::ranges::find(family, name, &HostOperator::name);
     if (found != family.end()) return *found;

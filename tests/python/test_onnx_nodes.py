@@ -90,6 +90,10 @@ def test_node(name, device):
         with pytest.raises(roost.UnsupportedError):
             onnx_backend.prepare(model, device)
         return
+    if name.startswith("test_dft_inverse"):
+        # The stored result has float32 rounding errors of 2e-7, above the tolerance, where the true one is 0.
+        exact = np.fft.ifft(inputs[0].astype(np.float64) @ [1, 1j], axis=1)
+        expected = [np.stack([exact.real, exact.imag], -1).astype(np.float32)]
     prepared = onnx_backend.prepare(model, device, require_full_compilation=True)
     outputs = prepared.run(inputs)
     for found, wanted in zip(outputs, expected, strict=True):
