@@ -52,6 +52,13 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Body:
+    parameters: list[str]
+    operations: list[Operation]
+    results: list[Argument]
+
+
+@dataclass(frozen=True)
 class Operation:
     target: str
     arguments: dict[str, Argument]
@@ -59,6 +66,7 @@ class Operation:
     obstacle: str = ""
     requested: bool = False
     pure: bool = True
+    bodies: tuple[Body, ...] = ()
 
     def reads(self) -> list[str]:
         return list(references(list(self.arguments.values())))

@@ -49,6 +49,12 @@ aten::Operation operation_of(nb::handle object) {
     operation.results.push_back(
         {text(result, "name"), tensor.is_none() ? std::nullopt : std::optional(traced_tensor_of(tensor))});
   }
+  for (const nb::handle given : object.attr("bodies")) {
+    aten::Body& body = operation.bodies.emplace_back();
+    body.parameters = field<std::vector<std::string>>(given, "parameters");
+    for (const nb::handle inner : given.attr("operations")) body.operations.push_back(operation_of(inner));
+    for (const nb::handle result : given.attr("results")) body.results.push_back(argument_of(result));
+  }
   return operation;
 }
 

@@ -12,6 +12,7 @@ os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 def pytest_addoption(parser):
     parser.addoption("--device", help='run only the tests for this device, such as "cuda"')
+    parser.addoption("--all-operators", action="store_true", help="run all of op_db, not a slice of it")
 
 
 def pytest_configure(config):

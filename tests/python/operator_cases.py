@@ -19,7 +19,12 @@ def each(names, template):
     return [template.format(name) for name in names.split()]
 
 
-NAMESPACE = {"torch": torch, "F": F, "math": math, "inf": math.inf}
+def place(values, count):
+    """Indices in [0, count), many of them equal."""
+    return (values * 16).long().abs() // 3 % count
+
+
+NAMESPACE = {"aten": torch.ops.aten, "place": place, "torch": torch, "F": F, "math": math, "inf": math.inf}
 
 FAMILIES = {
     "float functions": (
@@ -295,6 +300,77 @@ FAMILIES = {
             "x + torch.sym_max(x.shape[0], 3)",
             "x * y[0, 0].item()",
             "x[x.shape[0] - 1]",
+        ],
+    ),
+    "scatters": (
+        (torch.float32, torch.int64),
+        [
+            "x.scatter(1, y.argsort(dim=1, stable=True)[:, :4], y)",
+            "x.scatter(1, place(y, 6), 3)",
+            "x.scatter(-1, place(y, 6), 2, reduce='multiply')",
+            "x.scatter_add(1, place(y, 3), y)",
+            "x.scatter_add(0, place(y, x.shape[0]), y)",
+            *each("sum prod mean amax amin", "x.scatter_reduce(1, place(y, 4), y, '{}')"),
+            *each("sum mean amax", "x.scatter_reduce(1, place(y, 4), y, '{}', include_self=False)"),
+            "x.index_add(1, place(y[0], 5), y, alpha=2)",
+            "x.index_add(0, place(y[:, 0], x.shape[0]), y)",
+            "x.index_copy(1, y[0].argsort(stable=True)[:2], y[:, :2])",
+            "x.clone().index_copy_(1, y[0].argsort(stable=True), y)",
+            "x.index_fill(1, place(y[0, :2], 6) - 3, 1)",
+            "x.index_reduce(1, place(y[0], 3), y, 'amin', include_self=False)",
+            "x.index_put((place(y[:, :2], x.shape[0]), place(y[0, :2], 6) - 6), y[0, :2], accumulate=True)",
+            "aten.index_put(x.view(-1, 2, 3), [None, None, y[0, :3].argsort(stable=True)], y[0, 3:])",
+            "x.put(place(y, 5), y, accumulate=True)",
+            "x.masked_scatter(y > 0, y)",
+            "x.view(-1, 2, 3).diagonal_scatter(y[:, :2], 1, 1, 2)",
+        ],
+    ),
+    "sorts": (
+        (torch.float32, torch.bfloat16, torch.int64),
+        [
+            *each("0 1", "tuple(x.sort(dim={}, stable=True))"),
+            "tuple((x.round() / y.trunc()).sort(dim=1, stable=True, descending=True))",
+            "x.flatten().argsort(stable=True)",
+            "x.topk(3).values",
+            "x.topk(2, largest=False).values",
+            "x.kthvalue(2).values",
+            "x.median()",
+            *each("median nanmedian", "(x.round() / y.trunc()).{}(1).values"),
+            "x.mode(1).values",
+            *each("cummax cummin", "tuple(x.{}(0))"),
+            "torch.searchsorted(x.sort().values, y)",
+            "torch.searchsorted(x.flatten().sort().values, y, right=True)",
+            "torch.bucketize(x, y[0].sort().values, out_int32=True)",
+        ],
+    ),
+    "sizes that depend on values": (
+        (torch.float32, torch.int64),
+        [
+            "x.nonzero()",
+            "torch.where(x > y)",
+            "x[x > y] * 2",
+            "x[:, y[0] > 0].sum(1)",
+            "x[x > 100]",
+            "x.masked_select(y[0] > 0)",
+            "x.index_put((x > y,), y[x > y])",
+            "x.unique(return_inverse=True, return_counts=True)",
+            "(x > 0).long().unique(dim=0, return_inverse=True, return_counts=True)",
+            "(x > 0).unique_consecutive(return_counts=True)",
+            "place(x, 5).flatten().bincount()",
+            "x.repeat_interleave(place(y[0], 3), 1)",
+            "torch.arange(place(x[0, 0], 4).item())",
+            "x.new_ones(place(x[0, 0], 4).item(), 2)",
+        ],
+    ),
+    "special functions": (
+        (torch.float32, torch.float64),
+        [
+            *each("erfc erfcx ndtr log_ndtr i0 i0e i1 i1e gammaln digamma", "torch.special.{}(x)"),
+            *each("erfc log_ndtr i0e i1e gammaln digamma", "torch.special.{}(x * 41)"),
+            *each("erfinv ndtri", "torch.special.{}(x / 2)"),
+            *each("hypot copysign", "x.{}(y.trunc())"),
+            "x.trunc().signbit()",
+            "(x * 50).logcumsumexp(0)",
         ],
     ),
     "decomposed by PyTorch": (

@@ -75,12 +75,12 @@ def test_bad_compile(options, error, message):
 
 def test_unsupported_operators_are_listed_together():
     def function(x):
-        return x.lgamma().nonzero(), x[x > 0], x.as_strided([2], [3]), torch.fft.fft(x)
+        return torch.nn.functional.dropout(x, training=True), x.as_strided([2], [3]), torch.fft.fft(x)
 
     with pytest.raises(roost.UnsupportedError) as raised:
         compile_function(function, GOOD)
     listed = [line.split()[0] for line in str(raised.value).splitlines()[1:]]
-    assert listed == ["aten.nonzero", "aten.index", "aten.as_strided", "the"]
+    assert listed == ["aten.native_dropout", "aten.as_strided", "the"]
 
 
 def test_branching_on_values_is_unsupported():

@@ -15,6 +15,7 @@ import roost
 pytestmark = [pytest.mark.opencl, pytest.mark.filterwarnings("ignore::roost.FallbackWarning")]
 
 aten = torch.ops.aten
+airy, bessel = torch.special.airy_ai, torch.special.bessel_j0
 X = torch.linspace(0.5, 3, 12).reshape(3, 4)
 
 
@@ -23,16 +24,16 @@ def in_pytorch(report):
 
 
 LACKING = {
-    "several results": lambda x: [t * 2 for t in torch.sort(x.sin(), dim=1, descending=True)],
-    "an unread result": lambda x: x.cos().cummax(1).indices,
+    "several results": lambda x: [t * 2 for t in torch.geqrf(x.sin())],
+    "an unread result": lambda x: torch.geqrf(x.cos())[1],
     "strided results": lambda x: torch.linalg.qr(x.t() + torch.eye(4, 3, device=x.device))[1].abs(),
     "a form of a known operator": lambda x: (x * 2).view(torch.int32) >> 23,
     "a factory": lambda x: x[0, :3] + torch.tril_indices(2, 2, device=x.device),
     "a dtype argument": lambda x: torch.fft.rfftfreq(6, dtype=torch.float64, device=x.device) * x,
     "complex values": lambda x: torch.fft.irfft(torch.fft.rfft(x + 1) * 2j).abs() + 1,
-    "a computed number": lambda x: torch.histc(x.flatten(), 4, 0, 4).clamp(max=x.max().item()),
-    "indices": lambda x: x.index_put((x[:, 0].long() - 1,), x.sin(), accumulate=True),
-    "no elements": lambda x: torch.cat([x[:0].lgamma(), x.lgamma()]),
+    "a computed number": lambda x: aten.special_zeta(x + 1, x.max().item()),
+    "indices": lambda x: torch.fft.rfft(x)[x[:, 0].long() - 1].abs(),
+    "no elements": lambda x: torch.cat([airy(x[:0]), airy(x)]),
 }
 
 
@@ -45,9 +46,11 @@ def test_what_roost_lacks_runs_in_pytorch(device, name):
 
 def test_a_fallback_warns_once_unless_it_was_asked_for():
     def function(x):
-        return x.lgamma().digamma().lgamma()
+        return airy(bessel(airy(x)))
 
-    with pytest.warns(roost.FallbackWarning, match=r"(?s)aten.lgamma.*Roost lacks.*aten.digamma") as caught:
+    with pytest.warns(
+        roost.FallbackWarning, match=r"(?s)aten.special_airy_ai.*Roost lacks.*aten.special_bessel_j0"
+    ) as caught:
         engine = compile_function(function, X)
     assert [w.filename.endswith("support.py") for w in caught if w.category is roost.FallbackWarning] == [
         True
@@ -55,7 +58,7 @@ def test_a_fallback_warns_once_unless_it_was_asked_for():
     with warnings.catch_warnings():
         warnings.simplefilter("error", roost.FallbackWarning)
         engine(X)
-        compile_function(function, X, fallback_ops=["aten.lgamma", "aten.digamma"])
+        compile_function(function, X, fallback_ops=["aten.special_airy_ai", "aten.special_bessel_j0"])
 
 
 @pytest.mark.parametrize(
@@ -88,20 +91,20 @@ def test_an_unknown_name_is_an_error(name):
 def test_full_compilation_lists_every_fallback():
     with pytest.raises(roost.UnsupportedError) as raised:
         compile_function(
-            lambda x: x.lgamma().sin().digamma(), X, fallback_ops=["aten.sin"], require_full_compilation=True
+            lambda x: bessel(airy(x).sin()), X, fallback_ops=["aten.sin"], require_full_compilation=True
         )
     assert [line.strip() for line in str(raised.value).splitlines()[1:]] == [
-        "aten.lgamma (Roost lacks this operator)",
+        "aten.special_airy_ai (Roost lacks this operator)",
         "aten.sin (named in fallback_ops)",
-        "aten.digamma (Roost lacks this operator)",
+        "aten.special_bessel_j0 (Roost lacks this operator)",
     ]
 
 
 def test_hardware_elsewhere_gets_only_the_fallbacks_that_were_asked_for():
-    with pytest.raises(roost.UnsupportedError, match=r"(?s)fallback_ops.*aten\.lgamma"):
-        compile_function(torch.lgamma, X, arch="sm_90")
+    with pytest.raises(roost.UnsupportedError, match=r"(?s)fallback_ops.*aten\.special_airy_ai"):
+        compile_function(airy, X, arch="sm_90")
     report = compile_function(
-        torch.lgamma, X, arch="sm_90", device="cuda:4", fallback_ops=["aten.lgamma"]
+        airy, X, arch="sm_90", device="cuda:4", fallback_ops=["aten.special_airy_ai"]
     ).report
     assert [(s.backend, str(s.device)) for s in report.segments] == [("pytorch", "cuda:4")]
     assert not report.copies
@@ -130,7 +133,7 @@ def test_a_workspace_that_nothing_fits_is_an_error():
 def test_sizes_vary_across_segments(device):
     def function(x):
         ramp = torch.arange(2 * x.shape[0], device=x.device)
-        return torch.cat([x, x * 2]).lgamma().reshape(2, -1) + ramp.roll(x.shape[0]).reshape(2, -1)
+        return airy(torch.cat([x, x * 2])).reshape(2, -1) + ramp.roll(x.shape[0]).reshape(2, -1)
 
     engine = compile_function(
         function, vector(1, 40), device=device, fallback_ops=["aten.arange", "aten.roll"]
@@ -154,7 +157,8 @@ def test_random_operators_draw_afresh_and_in_order(device):
         late = torch.rand_like(x.sin())
         return late, torch.rand(3, 4, device=x.device), torch.rand(3, 4, device=x.device)
 
-    engine, x = compile_function(function, X, device=device), on(device, X)
+    engine = compile_function(function, X, device=device, fallback_ops=["aten.rand", "aten.rand_like"])
+    x = on(device, X)
     torch.manual_seed(1)
     found = [engine(x), engine(x)]
     torch.manual_seed(1)

@@ -17,6 +17,7 @@ from roost._program import Program, Reference, Sink, Source, SourceKind, Symbol
 from roost._pytorch.branches import Branches
 from roost._pytorch.operations import DROPOUTS, Operations, expression_of, sympy_text, traced_tensor
 from roost._pytorch.operators import FallbackOps, decompositions
+from roost._pytorch.shape_rules import corrected_shape_rules, may_be_mistraced
 from roost._pytorch.weights import has_values, weight_labels
 from roost._structure import Structure
 from roost.errors import UnsupportedError, WeightError
@@ -169,15 +170,20 @@ def _with_dropout_as_view(graph: torch.fx.Graph) -> Iterator[None]:
 
 def _lowerable(exported: ExportedProgram, fallback_ops: FallbackOps) -> tuple[ExportedProgram, Operations]:
     operations = Operations(exported.graph_module, fallback_ops)
-    unknown = {op.target for op in operations.needed if not fallback_ops.is_kept_whole(op.target)}
+    unknown = {op.target for op in operations.everywhere() if not fallback_ops.is_kept_whole(op.target)}
     is_functional = operations.writes_are_private()
-    if is_functional and not unknown:
+    if is_functional and not unknown and not any(map(may_be_mistraced, operations.needed)):
         return exported, operations
     # This also makes the graph functional.
     try:
         # The newer wrapper for a custom operator that writes to an operand relies on the traced strides.
         plain_writes = export_config.patch(enable_auto_functionalized_v2_for_export=False)
-        with warnings.catch_warnings(), _with_dropout_as_view(exported.graph), plain_writes:
+        with (
+            warnings.catch_warnings(),
+            _with_dropout_as_view(exported.graph),
+            plain_writes,
+            corrected_shape_rules(),
+        ):
             warnings.simplefilter("ignore", FutureWarning)
             rewritten = exported.run_decompositions(fallback_ops.decomposition_table())
     except Exception as error:

@@ -12,7 +12,7 @@ from torch import fx
 from torch._ops import HigherOrderOperator, OpOverload
 
 from roost._input import dtype_name
-from roost._program import Argument, Operation, Reference, Result, TracedTensor
+from roost._program import Argument, Body, Operation, Reference, Result, TracedTensor
 from roost._pytorch.operators import FallbackOps, is_pure, obstacle_to_fallback
 from roost._pytorch.weights import memory_of
 
@@ -55,12 +55,18 @@ class Operations:
         self._memory: dict[str, str] = {}
         """For each value, the first value that may have had the same memory."""
         self._writes: dict[int, OpOverload[Any, Any]] = {}
+        self._inner: list[Operations] = []
         placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
         for node in placeholders:
             self._values[node.name], self._memory[node.name] = node.meta.get("val"), node.name
         self._sources = set(self._values)
+        self._parameters = list(self._values)
         self.outputs = self._read(module, [Reference(node.name) for node in placeholders], "")
         self.needed = self._without_dead()
+
+    def everywhere(self) -> list[Operation]:
+        """Those that are needed, here and in the graphs that higher-order operators run."""
+        return self.needed + [operation for inner in self._inner for operation in inner.everywhere()]
 
     def writes_are_private(self) -> bool:
         """Whether what each in-place operator writes is seen only through its result."""
@@ -80,7 +86,7 @@ class Operations:
                 defined[name] < index < last_read.get(name, 0) for name in aliases
             ):
                 return False
-        return True
+        return all(inner.writes_are_private() for inner in self._inner)
 
     def leaves_accelerator_unasked(self) -> bool:
         """Whether something other than a copy brings a tensor to the host, as only a trace allows."""
@@ -156,12 +162,18 @@ class Operations:
         called, arguments = target_name(target), dict(zip(keys, args, strict=False)) | kwargs
         obstacle = obstacle_to_fallback(target, arguments, values.values())
         requested = not obstacle and called in self._fallback_ops
-        operation = Operation(called, arguments, results, obstacle, requested, is_pure(target))
+        bodies = tuple(map(self._body, _graphs_of(node)))
+        operation = Operation(called, arguments, results, obstacle, requested, is_pure(target), bodies)
         if is_aten:
             self._note_memory(target, operation, values)
         self._values |= values
         self.all.append(operation)
         return [Reference(key) for key in values] if is_list else Reference(name)
+
+    def _body(self, module: fx.GraphModule) -> Body:
+        inner = Operations(module, self._fallback_ops)
+        self._inner.append(inner)
+        return Body(inner._parameters, inner.needed, inner.outputs)
 
     def _note_memory(self, target: Any, operation: Operation, values: dict[str, Any]) -> None:
         if target._schema.is_mutable and target is not torch.ops.aten.detach_.default:
@@ -185,6 +197,12 @@ class Operations:
                 live.update(operation.reads())
                 needed.append(operation)
         return needed[::-1]
+
+
+def _graphs_of(node: fx.Node) -> list[fx.GraphModule]:
+    names = [str(arg.target) for arg in node.args if isinstance(arg, fx.Node) and arg.op == "get_attr"]
+    held = (operator.attrgetter(name)(node.graph.owning_module) for name in names)
+    return [module for module in held if isinstance(module, fx.GraphModule)]
 
 
 def _position_of_plain_region(node: fx.Node) -> int | None:

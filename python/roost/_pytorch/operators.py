@@ -11,7 +11,6 @@ from torch._library.custom_ops import CustomOpDef
 from torch._ops import OpOverload, OpOverloadPacket
 
 from roost import _core
-from roost._pytorch.recurrent import with_real_states
 from roost.errors import InputError
 
 decompositions: dict[str, Callable[..., Any]] = {}
@@ -64,8 +63,6 @@ class FallbackOps:
     def decomposition_table(self) -> dict[Any, Callable[..., Any]]:
         own = {find_operator(name): rule for name, rule in decompositions.items()}
         table = dict(torch.export.default_decompositions().items())
-        if lstm := table.get(torch.ops.aten.lstm.input):
-            table[torch.ops.aten.lstm.input] = lambda *args, **kwargs: with_real_states(lstm(*args, **kwargs))
         table |= own
         return {op: rule for op, rule in table.items() if op is not None and not self.is_kept_whole(str(op))}
 

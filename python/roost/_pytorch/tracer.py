@@ -16,7 +16,7 @@ from roost._pytorch.branches import Branches
 from roost._pytorch.export import Export
 from roost._pytorch.operators import FallbackOps
 from roost._pytorch.outputs import Outputs
-from roost._pytorch.recurrent import LstmStates
+from roost._pytorch.shape_rules import corrected_shape_rules
 from roost._structure import Structure
 from roost.errors import Error, InputError, UnsupportedError
 
@@ -106,7 +106,7 @@ class Tracer:
 
             def forward(self, tensors: list[torch.Tensor]) -> list[Any]:
                 args, kwargs = arguments.rebuild(tensors)
-                with branches.watch(), LstmStates():
+                with branches.watch():
                     outputs = Outputs(self.model(*args, **kwargs), varying)
                 varying.update(outputs.varying_numbers)
                 seen.append((outputs.structure, outputs.names))
@@ -120,6 +120,7 @@ class Tracer:
             torch.autocast("cpu", enabled=False),
             torch.autocast("cuda", enabled=False),
             _without_opt_einsum(),
+            corrected_shape_rules(),
         ):
             try:
                 exported = torch.export.export(

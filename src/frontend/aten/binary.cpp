@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "frontend/aten/table.h"
+#include "frontend/ordering.h"
 
 namespace roost::aten {
 namespace {
@@ -95,12 +96,14 @@ Value compare(Call& call) {
   return swapped ? b.map(op, a) : a.map(op, b);
 }
 
-Value choose(Call& call) {
+Item choose(Call& call) {
   const Term condition = call.operand("condition", DType::Bool);
-  if (!call.has("self"))
-    fail<UnsupportedError>("with one argument, its size depends on the values in a tensor");
-  return where(condition, call.stored("self", call.result_dtype()),
-               call.stored("other", call.result_dtype()));
+  if (!call.has("self")) {
+    const Shape shape = condition->rank() == 0 ? Shape{1} : condition->shape();
+    return list_of(frontend::unravel(call.builder, frontend::true_positions(call.builder, condition), shape));
+  }
+  return {Value(
+      where(condition, call.stored("self", call.result_dtype()), call.stored("other", call.result_dtype())))};
 }
 
 Value masked_fill(Call& call) {

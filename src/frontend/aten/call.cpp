@@ -1,6 +1,7 @@
 #include "frontend/aten/call.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/fail.h"
 #include "frontend/aten/promotion.h"
@@ -79,14 +80,29 @@ std::vector<Value> Call::tensors(std::string_view name) {
   return values;
 }
 
+Size Call::size_in(const Item& item, std::string_view name) {
+  const auto* number = item.as<Number>();
+  if (number == nullptr || !is_integer(number->value->dtype())) return expect<Size>(item, name, "a size");
+  // Any other may be a position that counts from the end.
+  constexpr std::array<std::string_view, 12> counts{"k",           "length",      "m",           "n",
+                                                    "num_classes", "num_samples", "output_size", "repeats",
+                                                    "shape",       "size",        "split_sizes", "steps"};
+  const bool is_count = std::ranges::count(counts, name) > 0;
+  const Size size = builder.measure(
+      number->value, {is_count ? 0 : -GraphBuilder::largest_size, 1, GraphBuilder::largest_size})[0];
+  if (!is_count) return size;
+  require(at_most(0, size));
+  return max(size, 0);
+}
+
 Size Call::size(std::string_view name, std::optional<Size> fallback) {
-  return fallback && !has(name) ? *fallback : expect<Size>(item(name), name, "a size");
+  return fallback && !has(name) ? *fallback : size_in(item(name), name);
 }
 
 Shape Call::sizes(std::string_view name) {
   if (!has(name)) item(name);
   Shape shape;
-  for (const Item& element : list(name)) shape.push_back(expect<Size>(element, name, "sizes"));
+  for (const Item& element : list(name)) shape.push_back(size_in(element, name));
   return shape;
 }
 

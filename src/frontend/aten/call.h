@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -46,7 +47,12 @@ class Call {
   Call(GraphBuilder& builder, const Operation& operation, std::map<std::string, Item, std::less<>> arguments);
 
   GraphBuilder& builder;
+  /// A number that no other random draw of the program has.
+  std::function<int64_t()> next_stream;
+  /// Lowers one of the operation's graphs onto a builder, and gives its results.
+  std::function<std::vector<Item>(size_t body, GraphBuilder&, const std::vector<Item>& operands)> run_body;
 
+  const std::string& target() const { return operation_.target; }
   bool has(std::string_view name) const { return arguments_.contains(name); }
   const Item& item(std::string_view name);
   /// A single item counts as a list of one, and an absent one as an empty list.
@@ -59,6 +65,7 @@ class Call {
   std::vector<Value> tensors(std::string_view name);
   Value self() { return tensor("self"); }
 
+  /// Each call measures an integer that comes from a tensor.
   Size size(std::string_view name, std::optional<Size> fallback = std::nullopt);
   Shape sizes(std::string_view name);
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = std::nullopt);
@@ -90,6 +97,8 @@ class Call {
   void check_all_read() const;
 
  private:
+  Size size_in(const Item& item, std::string_view name);
+
   const Operation& operation_;
   std::map<std::string, Item, std::less<>> arguments_;
   std::vector<std::string_view> read_;

@@ -29,7 +29,11 @@ Value scalar_tensor(Call& call) { return call.stored("s", call.result_dtype()); 
 
 Value arange(Call& call) {
   const DType dtype = call.result_dtype();
-  const auto is_whole = [&](std::string_view name) { return !call.has(name) || call.item(name).as<Size>(); };
+  const auto is_whole = [&](std::string_view name) {
+    if (!call.has(name)) return true;
+    const auto* number = call.item(name).as<Number>();
+    return call.item(name).as<Size>() || (number && is_integer(number->value->dtype()));
+  };
   if (is_whole("start") && is_whole("end") && is_whole("step")) {
     const Size start = call.size("start", 0);
     const Size step = call.size("step", 1);

@@ -1,7 +1,6 @@
 #include <algorithm>
-#include <numeric>
 
-#include "core/fail.h"
+#include "frontend/aten/subscripts.h"
 #include "frontend/aten/table.h"
 #include "frontend/indexing.h"
 
@@ -9,10 +8,6 @@ namespace roost::aten {
 namespace {
 
 using namespace frontend;  // NOLINT(google-build-using-namespace)
-
-bool is_mask(Value index) { return index->dtype() == DType::Bool || index->dtype() == DType::UInt8; }
-
-Value at_least_vector(GraphBuilder& builder, Value x) { return x->rank() == 0 ? builder.reshape(x, {1}) : x; }
 
 Value embedding(Call& call) {
   call.ignore({"padding_idx", "scale_grad_by_freq", "sparse"});
@@ -44,52 +39,7 @@ Value take_flat(Call& call) {
   return call.builder.gather(flat, {from_front(call.builder, call.tensor("index"), flat->size(0))});
 }
 
-Value index(Call& call) {
-  const Value x = call.self();
-  const std::vector<Item> entries = call.list("indices");
-  std::vector<int> order;
-  std::vector<Value> indices;
-  for (int axis = 0; axis < std::ssize(entries); ++axis) {
-    const Value* positions = entries[axis].as<Value>();
-    if (!positions) continue;
-    if (is_mask(*positions))
-      fail<UnsupportedError>("with a mask, its size depends on the values in a tensor");
-    order.push_back(axis);
-    indices.push_back(from_front(call.builder, *positions, x->size(axis)));
-  }
-  if (indices.empty()) return x;
-  const bool adjacent = order.back() - order.front() + 1 == std::ssize(order);
-  const int leading = adjacent ? order.front() : 0;
-  for (int axis = 0; axis < x->rank(); ++axis) {
-    if (std::ranges::count(order, axis) == 0) order.push_back(axis);
-  }
-  const Value picked = call.builder.gather(call.builder.transpose(x, order), indices);
-
-  // The axes of adjacent indices take their place, and those of scattered ones stay in front.
-  const int index_rank = picked->rank() - (x->rank() - static_cast<int>(indices.size()));
-  order.resize(picked->rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin(), order.begin() + index_rank, order.begin() + index_rank + leading);
-  return call.builder.transpose(picked, order);
-}
-
-/// `x[mask] = value`, which needs no scatter.
-Value index_put(Call& call) {
-  const Term x(call.builder, call.self());
-  const std::vector<Item> entries = call.list("indices");
-  const auto is_whole_axis = [](const Item& entry) { return !entry.as<Value>(); };
-  const auto entry = std::ranges::find_if_not(entries, is_whole_axis);
-  const Term value = call.operand("values", x->dtype());
-  if (entry == entries.end() || !std::all_of(entry + 1, entries.end(), is_whole_axis) ||
-      !is_mask(*entry->as<Value>()) || element_count(value->shape()) != 1) {
-    fail<UnsupportedError>("except to put one value under one mask");
-  }
-  Term mask = call.operand(*entry, DType::Bool);
-  while (mask->rank() < x->rank() - (entry - entries.begin()))
-    mask = x.with(unsqueeze(call.builder, mask, -1));
-  const Term single = x.with(call.builder.reshape(value, {}));
-  return where(mask, call.flag("accumulate") ? x + single : single, x);
-}
+Value index(Call& call) { return Subscripts(call.builder, call.self(), call.list("indices")).read(); }
 
 Value diagonal(Call& call) {
   GraphBuilder& builder = call.builder;
@@ -118,8 +68,13 @@ Value unfold(Call& call) {
 }
 
 Value one_hot(Call& call) {
-  const Size count = call.size("num_classes", -1);
-  if (count == -1) fail<UnsupportedError>("without num_classes, its size depends on the values in a tensor");
+  Size count = call.size("num_classes", -1);
+  if (count == -1) {
+    const Term largest(
+        call.builder, call.builder.reduce(
+                          ReduceOp::Max, merge_axes(call.builder, call.self(), 0, call.self()->rank()), {0}));
+    count = call.builder.measure(largest + 1.0, {1, 2, GraphBuilder::largest_size})[0];
+  }
   const Term classes(call.builder, progression(call.builder, count));
   // Looking a class up makes one outside the range a fault, as it is in PyTorch.
   const Value checked = call.builder.gather(classes, {call.self()});
@@ -127,16 +82,9 @@ Value one_hot(Call& call) {
 }
 
 constexpr Lowering table[] = {
-    {"aten._unsafe_index", index},
-    {"aten.diagonal", diagonal},
-    {"aten.embedding", embedding},
-    {"aten.gather", gather},
-    {"aten.index", index},
-    {"aten.index_put", index_put},
-    {"aten.index_select", index_select},
-    {"aten.one_hot", one_hot},
-    {"aten.take", take_flat},
-    {"aten.unfold", unfold},
+    {"aten._unsafe_index", index}, {"aten.diagonal", diagonal}, {"aten.embedding", embedding},
+    {"aten.gather", gather},       {"aten.index", index},       {"aten.index_select", index_select},
+    {"aten.one_hot", one_hot},     {"aten.take", take_flat},    {"aten.unfold", unfold},
 };
 
 }  // namespace

@@ -17,6 +17,11 @@ Ranges declared_ranges(const Program& program) {
 }
 
 std::optional<Stretch> stretch_in(const Program& program, const Truth& condition) {
+  const auto is_measured = [&](const Factor& factor) {
+    const auto has_label = [&](const auto& entry) { return entry.second.label == factor.name; };
+    return factor.kind == Factor::Kind::Symbol && std::ranges::none_of(program.symbols, has_label);
+  };
+  if (condition.value.contains(is_measured)) return std::nullopt;
   return stretch_where(condition, [&](const std::string& label) {
     const auto has_label = [&](const auto& entry) { return entry.second.label == label; };
     return std::ranges::find_if(program.symbols, has_label)->second.traced;

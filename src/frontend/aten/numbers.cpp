@@ -107,16 +107,26 @@ Item compare(Call& call) {
 Truth truth(Call& call, std::string_view name) {
   const Item& item = call.item(name);
   if (item.as<Truth>()) return *item.as<Truth>();
-  if (!item.as<bool>()) fail<UnsupportedError>("its condition depends on the values in a tensor");
-  return always(*item.as<bool>());
+  if (item.as<bool>()) return always(*item.as<bool>());
+  Truth measured =
+      less(0, call.builder.measure(call.operand(item, DType::Bool).to(DType::Int64), {0, 1, 1})[0]);
+  measured.text = "the values in a tensor to pass the model's check";
+  return measured;
 }
 
-template <Truth (*combine)(const Truth&, const Truth&)>
+template <Truth (*combine)(const Truth&, const Truth&), MapOp op>
 Item connective(Call& call) {
+  if (call.item("a").as<Number>() || call.item("b").as<Number>()) {
+    const DType dtype = call.promoted({"a", "b"});
+    return number(call.operand("a", dtype).map(op, call.operand("b", dtype)));
+  }
   return {combine(truth(call, "a"), truth(call, "b"))};
 }
 
-Item logical_not(Call& call) { return {negation(truth(call, "a"))}; }
+Item logical_not(Call& call) {
+  return call.item("a").as<Number>() ? number(~call.operand("a", DType::Bool))
+                                     : Item{negation(truth(call, "a"))};
+}
 
 Item assert_condition(Call& call) {
   call.ignore({"assert_msg"});
@@ -125,7 +135,10 @@ Item assert_condition(Call& call) {
 }
 
 Item assert_range(Call& call) {
-  const Size size = call.size("size");
+  const auto* computed = call.item("size").as<Number>();
+  constexpr int64_t limit = GraphBuilder::largest_size;
+  const Size size =
+      computed != nullptr ? call.builder.measure(computed->value, {-limit, 1, limit})[0] : call.size("size");
   call.require(at_most(call.size("min", size), size));
   call.require(at_most(size, call.size("max", size)));
   return {};
@@ -150,7 +163,7 @@ constexpr Lowering table[] = {
     {"math.floor", to_integer<MapOp::Floor>},
     {"math.trunc", to_integer<MapOp::Trunc>},
     {"operator.add", arithmetic<MapOp::Add>},
-    {"operator.and_", connective<both>},
+    {"operator.and_", connective<both, MapOp::And>},
     {"operator.eq", compare<equal, MapOp::Eq>},
     {"operator.floordiv", floored<floor_div, frontend::floor_divide>},
     {"operator.ge", compare<at_most, MapOp::Le, true>},
@@ -161,7 +174,7 @@ constexpr Lowering table[] = {
     {"operator.mul", arithmetic<MapOp::Mul>},
     {"operator.ne", compare<unequal, MapOp::Ne>},
     {"operator.neg", negate},
-    {"operator.or_", connective<either>},
+    {"operator.or_", connective<either, MapOp::Or>},
     {"operator.pow", arithmetic<MapOp::Pow>},
     {"operator.sub", arithmetic<MapOp::Sub>},
     {"operator.truediv", arithmetic<MapOp::Div>},

@@ -36,6 +36,15 @@ struct Result {
   std::optional<TracedTensor> tensor;
 };
 
+struct Operation;
+
+/// A graph that a higher-order operator runs. It sees no name from outside.
+struct Body {
+  std::vector<std::string> parameters;
+  std::vector<Operation> operations;
+  std::vector<Argument> results;
+};
+
 struct Operation {
   /// Such as "aten.add.Tensor" or "operator.mul". An in-place operator is read as its functional twin, so
   /// nothing may look at its operand's memory afterwards except through its result.
@@ -51,6 +60,8 @@ struct Operation {
   bool requested = false;
   /// As in op::Call.
   bool pure = true;
+  /// The graphs among its arguments, in order.
+  std::vector<Body> bodies = {};
 };
 
 /// A tensor that the program starts from.

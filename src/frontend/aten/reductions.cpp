@@ -3,6 +3,7 @@
 
 #include "frontend/aten/table.h"
 #include "frontend/indexing.h"
+#include "frontend/ordering.h"
 #include "frontend/statistics.h"
 
 namespace roost::aten {
@@ -28,15 +29,10 @@ Value keep_or_drop(Call& call, Value reduced) {
 /// The operand in the type of the result, which is the type that PyTorch accumulates from.
 Value converted_self(Call& call) { return call.operand("self", call.result_dtype()); }
 
-ReduceOp for_dtype(ReduceOp op, DType dtype) {
-  if (dtype != DType::Bool) return op;
-  return op == ReduceOp::Sum ? ReduceOp::Max : op == ReduceOp::Product ? ReduceOp::Min : op;
-}
-
 template <ReduceOp op>
 Value fold(Call& call) {
   const Value x = converted_self(call);
-  return keep_or_drop(call, call.builder.reduce(for_dtype(op, x->dtype()), x, reduced_axes(call)));
+  return keep_or_drop(call, call.builder.reduce(fold_for(op, x->dtype()), x, reduced_axes(call)));
 }
 
 template <ReduceOp op>
@@ -112,7 +108,7 @@ template <ReduceOp op>
 Value accumulate(Call& call) {
   const Value x = converted_self(call);
   const int axis = call.axis("dim", x->rank());
-  return x->rank() == 0 ? x : call.builder.scan(for_dtype(op, x->dtype()), x, axis);
+  return x->rank() == 0 ? x : call.builder.scan(fold_for(op, x->dtype()), x, axis);
 }
 
 template <bool logarithm>

@@ -101,6 +101,14 @@ Truth truth_of(const Expression& expression, const SymbolSizes& symbols) {
 
 }  // namespace
 
+bool depends_on_values(std::string_view text) { return text.find("Symbol('u") != std::string_view::npos; }
+
+std::string symbol_name(std::string_view text) {
+  const Expression expression = read(text);
+  if (expression.head != "Symbol" || expression[0].head.size() < 2) return {};
+  return std::string(expression[0].head.substr(1, expression[0].head.size() - 2));
+}
+
 Size parse_size(std::string_view text, const SymbolSizes& symbols) { return size_of(read(text), symbols); }
 
 Truth parse_condition(std::string_view text, const SymbolSizes& symbols) {

@@ -25,16 +25,22 @@ class Lowering {
 /// The table, by family.
 std::span<const Lowering> activation_lowerings();
 std::span<const Lowering> binary_lowerings();
+std::span<const Lowering> control_lowerings();
 std::span<const Lowering> convolution_lowerings();
 std::span<const Lowering> factory_lowerings();
 std::span<const Lowering> gather_lowerings();
 std::span<const Lowering> norm_lowerings();
 std::span<const Lowering> number_lowerings();
+std::span<const Lowering> ordering_lowerings();
 std::span<const Lowering> pool_lowerings();
 std::span<const Lowering> product_lowerings();
+std::span<const Lowering> random_lowerings();
+std::span<const Lowering> recurrent_lowerings();
 std::span<const Lowering> reduction_lowerings();
 std::span<const Lowering> resampling_lowerings();
+std::span<const Lowering> scatter_lowerings();
 std::span<const Lowering> slice_lowerings();
+std::span<const Lowering> special_lowerings();
 std::span<const Lowering> unary_lowerings();
 std::span<const Lowering> view_lowerings();
 
@@ -42,6 +48,8 @@ std::span<const Lowering> view_lowerings();
 std::string_view operator_name(std::string_view target);
 /// Whether an operator writes into its first argument, as "aten.add_" and "aten.__iand__" do.
 bool is_in_place(std::string_view name);
+/// Every name in the table, in order.
+std::vector<std::string_view> lowered_operators();
 /// Null if there is none. An in-place operator and a view's "_copy" form share their twin's.
 const Lowering* find_lowering(std::string_view name);
 

@@ -38,6 +38,14 @@ Translator::Translator(Workspace& workspace, const Program& program)
   for (const auto& [name, symbol] : program.symbols) symbols_[name] = workspace.sizes.at(symbol.label);
 }
 
+Translator::Translator(const Translator& outer, GraphBuilder& builder)
+    : workspace_(outer.workspace_),
+      builder_(builder),
+      program_(outer.program_),
+      symbols_(outer.symbols_),
+      turns_(outer.turns_),
+      streams_(outer.streams_) {}
+
 std::vector<Truth> Translator::guards() const {
   std::vector<Truth> guards;
   for (const std::string& text : program_.guards) guards.push_back(parse_condition(text, symbols_));
@@ -50,19 +58,7 @@ std::vector<Value> Translator::translate() {
     bindings_[source.name] = {&source, {}, !source.tensor.on_host};
     if (source.kind == Source::Kind::Input) make_source(source, Device::target());
   }
-  for (const Operation& operation : program_.operations) {
-    const std::string_view name = operator_name(operation.target);
-    try {
-      if (!find_lowering(name) && !operation.obstacle.empty())
-        fail<UnsupportedError>("{}", operation.obstacle);
-      if (can_resolve(operation)) translate(operation);
-    } catch (const UnsupportedError& error) {
-      refuse(fmt::format("{} ({})", name, error.what()));
-    } catch (const FormatError& error) {
-      if (std::string_view(error.what()).starts_with(name)) throw;
-      fail<FormatError>("{}: {}", operation.target, error.what());
-    }
-  }
+  translate(program_.operations);
   for (const Sink& sink : program_.sinks) {
     if (const auto found = bindings_.find(sink.value.name);
         found != bindings_.end() && !found->second.foreign_dtype.empty())
@@ -79,6 +75,33 @@ std::vector<Value> Translator::translate() {
   values.reserve(program_.sinks.size());
   for (const Sink& sink : program_.sinks) values.push_back(sink_value(sink));
   return values;
+}
+
+void Translator::translate(const std::vector<Operation>& operations) {
+  for (const Operation& operation : operations) {
+    const std::string_view name = operator_name(operation.target);
+    try {
+      if (!find_lowering(name) && !operation.obstacle.empty())
+        fail<UnsupportedError>("{}", operation.obstacle);
+      if (can_resolve(operation)) translate(operation);
+    } catch (const UnsupportedError& error) {
+      refuse(fmt::format("{} ({})", name, error.what()));
+    } catch (const FormatError& error) {
+      if (std::string_view(error.what()).starts_with(name)) throw;
+      fail<FormatError>("{}: {}", operation.target, error.what());
+    }
+  }
+}
+
+std::vector<Item> Translator::translate(const Body& body, const std::vector<Item>& operands) {
+  if (operands.size() != body.parameters.size())
+    fail<FormatError>("its graph takes {} operands, but there are {}", body.parameters.size(),
+                      operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) bindings_[body.parameters[i]] = {nullptr, operands[i]};
+  translate(body.operations);
+  if (!refusals_.empty()) fail<UnsupportedError>("{}", join(refusals_, ", "));
+  builder_.set_device(Device::target());
+  return *resolve({body.results}, Device::target()).as<std::vector<Item>>();
 }
 
 Shape Translator::shape_of(const TracedTensor& tensor) const {
@@ -254,6 +277,14 @@ void Translator::apply_lowering(const Operation& operation) {
   builder_.set_device(device);
 
   Call call(builder_, operation, std::move(arguments));
+  call.next_stream = [&] { return (*streams_)++; };
+  call.run_body = [&](size_t body, GraphBuilder& builder, const std::vector<Item>& operands) {
+    Translator inner(*this, builder);
+    const std::vector<Item> results = inner.translate(operation.bodies.at(body), operands);
+    turns_ = inner.turns_;
+    builder.set_source(std::string(name));
+    return results;
+  };
   Item item = (*find_lowering(name))(call);
   if (is_in_place(name) && item.as<Value>()) item = {builder_.cast(*item.as<Value>(), call.result_dtype())};
   call.check_all_read();
@@ -270,7 +301,13 @@ void Translator::apply_lowering(const Operation& operation) {
 void Translator::bind(const Result& result, Item item) {
   if (const Value* tensor = item.as<Value>(); tensor && result.tensor) {
     const Type& type = (*tensor)->type;
-    const Shape recorded = shape_of(*result.tensor);
+    Shape recorded;
+    for (const std::string& size : result.tensor->shape) {
+      // The lowering has measured such a size, and knows it better than the trace does.
+      const bool is_measured = depends_on_values(size) && recorded.size() < type.shape.size();
+      recorded.push_back(is_measured ? type.shape[recorded.size()] : parse_size(size, symbols_));
+      if (is_measured) symbols_.emplace(symbol_name(size), recorded.back());
+    }
     if (type.dtype != computed_dtype(result.tensor->dtype) || type.shape.size() != recorded.size()) {
       fail<FormatError>("it gives {}, but {}{} was recorded", to_string(type), result.tensor->dtype,
                         to_string(recorded));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -34,6 +35,9 @@ class Translator {
   const std::vector<Truth>& shape_agreements() const { return shape_agreements_; }
 
  private:
+  /// For one of `outer`'s bodies.
+  Translator(const Translator& outer, GraphBuilder& builder);
+
   struct Binding {
     /// A source is made when it is first read, on its reader's device.
     const Source* source = nullptr;
@@ -49,6 +53,8 @@ class Translator {
   Device device_for(const Operation& operation) const;
   bool can_resolve(const Operation& operation) const;
   std::string foreign_dtype(const Operation& operation) const;
+  void translate(const std::vector<Operation>& operations);
+  std::vector<Item> translate(const Body& body, const std::vector<Item>& operands);
   void translate(const Operation& operation);
   /// Returns why the table cannot take the operation, or nothing once it has.
   std::optional<std::string> try_lowering(const Operation& operation);
@@ -68,6 +74,8 @@ class Translator {
   std::vector<Truth> shape_agreements_;
   std::vector<std::string> refusals_;
   int turns_ = 0;
+  /// The random draws so far, those of bodies included.
+  std::shared_ptr<int64_t> streams_ = std::make_shared<int64_t>();
 };
 
 }  // namespace roost::aten

@@ -3,6 +3,7 @@
 
 #include "frontend/aten/table.h"
 #include "frontend/indexing.h"
+#include "frontend/ordering.h"
 
 namespace roost::aten {
 namespace {
@@ -112,14 +113,31 @@ Value repeat(Call& call) {
   return tile(call.builder, x, counts);
 }
 
+/// Each position of `counts`, as many times as it says.
+Value repeated_positions(Call& call, Value counts) {
+  GraphBuilder& builder = call.builder;
+  const Term wide = Term(builder, counts).to(DType::Int64);
+  // A negative count makes the total negative, which the measurement refuses.
+  const Term least = wide.with(builder.reduce(ReduceOp::Min, wide, {0}));
+  const Value total = where(least < 0.0, least, wide.with(builder.reduce(ReduceOp::Sum, wide, {0})));
+  const Size length = call.has("output_size")
+                          ? call.size("output_size")
+                          : builder.measure(total, {0, 64, GraphBuilder::largest_size})[0];
+  return search_sorted(builder, builder.scan(ReduceOp::Sum, wide, 0), progression(builder, length), true);
+}
+
 Value repeat_interleave(Call& call) {
+  if (!call.has("self"))
+    return call.builder.cast(repeated_positions(call, call.tensor("repeats")), call.result_dtype());
   call.ignore({"output_size"});
-  const Size count = call.size("repeats");
   const Value x =
       call.has("dim") ? call.self() : merge_axes(call.builder, call.self(), 0, call.self()->rank());
   const int axis = call.axis("dim", x->rank(), 0);
+  if (const auto* counts = call.item("repeats").as<Value>())
+    return take(call.builder, x, axis,
+                repeated_positions(call, call.builder.broadcast(*counts, {x->size(axis)})));
   Shape stretched = x->shape();
-  stretched.insert(stretched.begin() + axis + 1, count);
+  stretched.insert(stretched.begin() + axis + 1, call.size("repeats"));
   return merge_axes(call.builder, call.builder.broadcast(unsqueeze(call.builder, x, axis + 1), stretched),
                     axis, axis + 2);
 }
