@@ -2,12 +2,15 @@
 
 from roost import _core
 from roost._backends import cmake_dir, load_backend
+from roost._checkpoint import load_checkpoint
 from roost._compile import compile
 from roost._custom import register_decomposition
 from roost._device import Device, devices
 from roost._engine import Engine, TensorInfo
 from roost._input import Input
+from roost._placeholder import Placeholder
 from roost._report import Report
+from roost._tensor import Tensor
 from roost._weights import RefitResult
 from roost.errors import (
     DeviceError,
@@ -30,8 +33,10 @@ __all__ = [
     "FormatError",
     "Input",
     "InputError",
+    "Placeholder",
     "RefitResult",
     "Report",
+    "Tensor",
     "TensorInfo",
     "UnsupportedError",
     "WeightError",
@@ -39,5 +44,6 @@ __all__ = [
     "compile",
     "devices",
     "load_backend",
+    "load_checkpoint",
     "register_decomposition",
 ]

@@ -1,6 +1,7 @@
 #include <nanobind/stl/string.h>
 
 #include "bindings.h"
+#include "checkpoint.h"
 #include "device_memory.h"
 #include "errors.h"
 #include "onnx.h"
@@ -28,6 +29,7 @@ NB_MODULE(_core, module) {
   roost::python::register_pytorch_fallback();
   roost::python::bind_frontend(module);
   roost::python::bind_memory(module);
+  roost::python::bind_checkpoint(module);
   roost::python::bind_onnx(module);
   roost::python::bind_engine(module);
 }

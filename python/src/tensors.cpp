@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "checkpoint.h"
 #include "core/fail.h"
 #include "device_memory.h"
 #include "pytorch.h"
@@ -116,6 +117,7 @@ nb::dlpack::dltensor description_of(const Tensor& tensor) {
 
 Tensor borrow_array(nb::handle array, std::string_view name, Access access) {
   if (nb::isinstance<Memory>(array)) return nb::cast<const Memory&>(array).tensor;
+  if (nb::isinstance<LazyTensor>(array)) return borrow_lazy(array, name, access);
   return access == Access::Write
              ? borrow_as<>(array, name, "a writable tensor or array of numbers")
              : borrow_as<nb::ro>(array, name, "a tensor or an array of numbers in native byte order");

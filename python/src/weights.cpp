@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "checkpoint.h"
 #include "core/fail.h"
 #include "data.h"
 #include "engine/weights.h"
@@ -67,6 +68,10 @@ WeightSources sources_in(const nb::dict& tensors) {
       fail<WeightError>("the names of weights must be strings, but one is {}", nb::repr(key).c_str());
     // What a module's get_extra_state gives is no weight.
     if (name.ends_with("_extra_state")) continue;
+    if (nb::isinstance<LazyTensor>(object)) {
+      sources.merge(sources_of({{name, nb::cast<const LazyTensor&>(object)}}));
+      continue;
+    }
     WeightSource& source = sources[name];
     try {
       source = borrow(torch, object, "it", pending);

@@ -14,6 +14,7 @@ from torch.utils import _pytree as pytree
 
 from roost._input import Input
 from roost._signature import Parameter, Signature, Slot, is_same_value
+from roost._tensor import Tensor
 from roost.errors import InputError, UnsupportedError
 
 PLAIN_VALUES = (type(None), bool, int, float, str, bytes, slice, Enum, np.generic, torch.dtype, torch.device)
@@ -114,7 +115,7 @@ class Arguments:
 
 
 def _described(name: str, value: Any) -> TensorArgument:
-    if not isinstance(value, Input | torch.Tensor | np.ndarray):
+    if not isinstance(value, Input | Tensor | torch.Tensor | np.ndarray):
         raise UnsupportedError(
             f"'{name}' must be a tensor, a roost.Input, a plain value or a container of them, "
             f"but it is a {type(value).__name__}"
