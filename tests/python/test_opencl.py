@@ -39,7 +39,7 @@ def test_binaries_are_cached(device, tmp_path):
     entries = []
     for _ in range(2):
         assert torch.equal(compile_function(torch.neg, x, device=device, cache=tmp_path)(x), -x)
-        entries.append({entry.name: entry.stat().st_mtime_ns for entry in tmp_path.iterdir()})
+        entries.append({entry.name: entry.stat().st_ino for entry in tmp_path.iterdir()})
     assert entries[0] == entries[1] != {}
 
 

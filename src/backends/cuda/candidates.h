@@ -21,6 +21,8 @@ struct BuildContext {
   std::vector<std::vector<int64_t>> shapes;
   /// The most scratch memory that a candidate should need.
   int64_t workspace_limit = INT64_MAX;
+  /// Multiplies the number of candidates to time. Zero leaves the choice to the cost model.
+  size_t search_width = 1;
 
   const std::vector<int64_t>& optimal() const { return shapes.front(); }
 };
@@ -40,8 +42,7 @@ std::vector<Config> shortlist(std::vector<Config> configs, size_t breadth, const
                               Cost cost) {
   std::ranges::stable_sort(configs, {},
                            [&](const Config& config) { return cost(config, context.optimal()); });
-  if (context.switches.wide_search) breadth *= 5;
-  if (!context.present || !context.switches.tuning) breadth = 1;
+  breadth = std::max<size_t>(breadth * context.search_width, 1);
   std::vector<Config> chosen(configs.begin(), configs.begin() + std::min(breadth, configs.size()));
   for (const std::vector<int64_t>& shape : context.shapes) {
     const auto cost_here = [&](const Config& config) { return cost(config, shape); };

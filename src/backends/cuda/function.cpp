@@ -4,6 +4,8 @@
 
 #include "backends/cuda/driver.h"
 #include "backends/cuda/nvrtc.h"
+#include "core/kernel_set.h"
+#include "roost/error.h"
 
 namespace roost::cuda {
 
@@ -31,8 +33,22 @@ std::shared_ptr<Function> Function::get(const std::string& name, const std::stri
 
 void Function::build(const DiskCache& cache, bool load) {
   const std::lock_guard lock(building_);
+  KernelSet* kernels = cache.kernels();
+  if (cubin_.empty() && kernels != nullptr) {
+    cubin_ = kernels->find(key_).value_or("");
+    try {
+      if (load && !cubin_.empty()) load_module();
+    } catch (const DeviceError&) {
+      // The driver may be older than the compiler that made the file.
+      cubin_.clear();
+    }
+  }
   if (cubin_.empty()) cubin_ = compile_to_cubin(source_, architecture_, cache);
-  if (!load || handle_ != nullptr) return;
+  if (load && handle_ == nullptr) load_module();
+  if (kernels != nullptr) kernels->keep(key_, cubin_);
+}
+
+void Function::load_module() {
   const DeviceScope scope(device_);
   CUmodule module = nullptr;
   check(driver().cuModuleLoadData(&module, cubin_.data()), "load the kernel " + name_);

@@ -18,7 +18,7 @@ class Function {
                                        int architecture, int device);
   Function(std::string name, std::string source, int shared_bytes, int architecture, int device);
 
-  /// Compiles, and loads if the device is present. Does nothing the second time.
+  /// Compiles, unless an engine file has the code, and loads if the device is present. It does each once.
   void build(const DiskCache& cache, bool load);
 
   CUfunction handle() const { return handle_; }
@@ -27,6 +27,8 @@ class Function {
   int shared_bytes() const { return shared_bytes_; }
 
  private:
+  void load_module();
+
   std::string name_;
   std::string source_;
   std::string key_;

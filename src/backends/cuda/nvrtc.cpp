@@ -51,13 +51,6 @@ std::vector<std::string> flags_for(int architecture) {
           "-default-device", "-w"};
 }
 
-std::string describe_toolchain() {
-  int major = 0;
-  int minor = 0;
-  check(nvrtc().nvrtcVersion(&major, &minor));
-  return fmt::format("{}.{} {}", major, minor, fingerprint(join(headers, "\n", &Header::text)));
-}
-
 std::string run_nvrtc(const std::string& source, int architecture) {
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -92,12 +85,19 @@ std::string run_nvrtc(const std::string& source, int architecture) {
 }  // namespace
 
 std::string compilation_key(const std::string& source, int architecture) {
-  static const std::string toolchain = describe_toolchain();
-  return fingerprint(fmt::format("{} {}\n{}", toolchain, join(flags_for(architecture), " "), source));
+  static const std::string included = fingerprint(join(headers, "\n", &Header::text));
+  return fingerprint(fmt::format("{} {}\n{}", included, join(flags_for(architecture), " "), source));
+}
+
+std::string with_compiler(const std::string& key) {
+  int major = 0;
+  int minor = 0;
+  check(nvrtc().nvrtcVersion(&major, &minor));
+  return fingerprint(fmt::format("{}.{} {}", major, minor, key));
 }
 
 std::string compile_to_cubin(const std::string& source, int architecture, const DiskCache& cache) {
-  const std::string key = compilation_key(source, architecture);
+  const std::string key = with_compiler(compilation_key(source, architecture));
   if (auto cached = cache.read(key)) return std::move(*cached);
   std::string cubin = run_nvrtc(source, architecture);
   cache.write(key, cubin);

@@ -7,6 +7,7 @@
 #include "backends/opencl/launches.h"
 #include "backends/opencl/memory.h"
 #include "backends/opencl/program.h"
+#include "core/kernel_set.h"
 #include "target/plan.h"
 
 namespace roost::opencl {
@@ -80,8 +81,10 @@ class OpenClExecutable final : public Executable {
         program_(hardware, launches_.source, launches_.kernel_names, cache) {
     prepare_copies(hardware, cache);
     for (const auto& step : launches_.steps) {
-      if (const auto* product = std::get_if<codegen::LibraryProduct>(&step))
+      if (const auto* product = std::get_if<codegen::LibraryProduct>(&step)) {
         prepare_product(hardware, *product);
+        if (cache.kernels() != nullptr) cache.kernels()->need_library("clblast");
+      }
     }
   }
 

@@ -63,13 +63,41 @@ TEST(DiskCache, TreatsADamagedEntryAsAbsent) {
   EXPECT_EQ(cache.read(key), std::nullopt);
   cache.write(key, content);
   EXPECT_EQ(cache.read(key), content);
-  std::ofstream(folder / key, std::ios::app) << "more";
+  const auto entry = folder / (key + ".roost-cache");
+  std::ofstream(entry, std::ios::app) << "more";
   EXPECT_EQ(cache.read(key), std::nullopt);
 
-  const DiskCache unwritable({.cache_folder = (folder / key / "below a file").string()});
+  const DiskCache unwritable({.cache_folder = (entry / "below a file").string()});
   unwritable.write(key, content);
   EXPECT_EQ(unwritable.read(key), std::nullopt);
   std::filesystem::remove_all(folder);
+}
+
+TEST(DiskCache, DropsWhatWasUsedLeastRecentlyAndNothingElse) {
+  namespace fs = std::filesystem;
+  const auto folder = fs::temp_directory_path() / ("roost limit " + std::to_string(getpid()));
+  setenv("ROOST_CACHE_LIMIT", "16K", 1);
+  const DiskCache cache({.cache_folder = folder.string()});
+  setenv("ROOST_CACHE_LIMIT", "plenty", 1);
+  EXPECT_THROW(DiskCache({}), InputError);
+  unsetenv("ROOST_CACHE_LIMIT");
+  fs::create_directories(folder);
+  std::ofstream(folder / fingerprint("the user's")) << "mine";
+
+  const auto key = [](int number) { return fingerprint(std::to_string(number)); };
+  const auto long_ago = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  for (int number = 0; number < 40; ++number) {
+    cache.write(key(number), std::string(1000, 'x'));
+    fs::last_write_time(folder / (key(number) + ".roost-cache"), long_ago + std::chrono::seconds(number));
+    EXPECT_TRUE(cache.read(key(0)));
+  }
+  cache.write(key(40), std::string(20'000, 'x'));
+  uintmax_t bytes = 0;
+  for (const auto& entry : fs::directory_iterator(folder)) bytes += entry.file_size();
+  EXPECT_LE(bytes, 16 << 10);
+  EXPECT_FALSE(cache.read(key(1)) || cache.read(key(40)));
+  EXPECT_TRUE(cache.read(key(30)) && cache.read(key(39)) && fs::exists(folder / fingerprint("the user's")));
+  fs::remove_all(folder);
 }
 
 }  // namespace
