@@ -60,8 +60,9 @@ File::File(const std::filesystem::path& path) : name_(path.string()), mapping_(s
 
 File::~File() { ::close(descriptor_); }
 
-std::shared_ptr<const File> File::open(const std::filesystem::path& path) {
+std::shared_ptr<const File> File::open(const std::filesystem::path& path, Replacing replacing) {
   const std::shared_ptr<File> file(new File(path));
+  if (replacing == Replacing::IsHarmless) file->absolute_.clear();
   file->take_stamp();
   if (file->size() == 0) fail<FormatError>("'{}' is truncated: it is empty", file->name());
   if (file->head(64).starts_with("version https://git-lfs.")) {

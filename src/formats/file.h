@@ -16,8 +16,12 @@ namespace roost::formats {
 /// names the file.
 class File {
  public:
+  /// Whether it counts as a change when the path is given to another file.
+  enum class Replacing : uint8_t { IsChange, IsHarmless };
+
   /// Refuses a missing file, a folder, an empty file and a Git LFS pointer, each in its own words.
-  static std::shared_ptr<const File> open(const std::filesystem::path& path);
+  static std::shared_ptr<const File> open(const std::filesystem::path& path,
+                                          Replacing replacing = Replacing::IsChange);
 
   File(const File&) = delete;
   File& operator=(const File&) = delete;
