@@ -31,6 +31,7 @@ add_library(roost::roost ALIAS roost)
 target_include_directories(roost PUBLIC include PRIVATE src)
 target_link_libraries(roost PRIVATE
   cuda::headers deflate::deflate fmt::fmt hwy::hwy nlohmann_json::nlohmann_json opencl::headers protozero::headers pthreadpool::pthreadpool re2::re2 xxhash::headers Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(src/engine/file/record.cpp PROPERTIES COMPILE_DEFINITIONS ROOST_VERSION="${PROJECT_VERSION}")
 target_link_options(roost PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(roost PROPERTIES INSTALL_RPATH "$ORIGIN")
 roost_embed_kernels(roost kernel_sources.inc src/backends/cuda/kernels/*.cuh src/backends/codegen/kernels/*.inc)

@@ -51,7 +51,9 @@ def _input_range(problem: Problem) -> roost.Input:
     )
 
 
-def _compile_roost(problem: Problem, settings: Settings, cache: str) -> tuple[roost.Engine, float, float]:
+def compile_roost(
+    problem: Problem, settings: Settings, cache: str, arch: str | None = None
+) -> tuple[roost.Engine, float, float]:
     """Gives the engine, the time taken, and the part of that time outside torch.export."""
     workload = problem.workload
     examples: dict[str, Any] = problem.examples
@@ -70,6 +72,7 @@ def _compile_roost(problem: Problem, settings: Settings, cache: str) -> tuple[ro
                 problem.model_for_roost,
                 kwarg_inputs=examples,
                 device=settings.device,
+                arch=arch,
                 precision=None if workload.half else workload.precision,
                 fallback_ops=["aten.embedding"] if workload.fallback else None,
                 threads=settings.threads,
@@ -81,10 +84,10 @@ def _compile_roost(problem: Problem, settings: Settings, cache: str) -> tuple[ro
 
 def prepare_roost(problem: Problem, settings: Settings) -> Contender:
     with tempfile.TemporaryDirectory() as cache:
-        engine, total, beyond_export = _compile_roost(problem, settings, cache)
+        engine, total, beyond_export = compile_roost(problem, settings, cache)
         seconds = {"total": total, "beyond export": beyond_export}
         if settings.warm_compile:
-            seconds["warm beyond export"] = _compile_roost(problem, settings, cache)[2]
+            seconds["warm beyond export"] = compile_roost(problem, settings, cache)[2]
     return Contender(
         functools.partial(engine, **problem.inputs_for_roost), seconds, engine.report.kernel_count
     )

@@ -74,6 +74,13 @@ class Engine {
   void set_random_state(const RandomState& state) const;
   void seed(uint64_t seed) const { set_random_state({seed, 0}); }
 
+  /// Writes a file for `load`, with or without the weights. If that fails, or the process dies meanwhile, the
+  /// path stays as it was.
+  void save(const std::filesystem::path& path, bool weights = true) const;
+  /// What it needs at run time beside Roost and the device's driver, such as "cublasLt", "pytorch", or
+  /// "mylib" for the operator "mylib.swish".
+  std::vector<std::string> libraries() const;
+
  private:
   std::shared_ptr<State> state_;
 };

@@ -7,6 +7,7 @@ from roost._compile import compile
 from roost._custom import register_decomposition
 from roost._device import Device, devices
 from roost._engine import Engine, TensorInfo
+from roost._files import load
 from roost._input import Input
 from roost._placeholder import Placeholder
 from roost._report import Report
@@ -14,6 +15,7 @@ from roost._tensor import Tensor
 from roost._weights import RefitResult
 from roost.errors import (
     DeviceError,
+    DeviceWarning,
     Error,
     FallbackWarning,
     FormatError,
@@ -27,6 +29,7 @@ __version__: str = _core.version
 __all__ = [
     "Device",
     "DeviceError",
+    "DeviceWarning",
     "Engine",
     "Error",
     "FallbackWarning",
@@ -43,6 +46,7 @@ __all__ = [
     "cmake_dir",
     "compile",
     "devices",
+    "load",
     "load_backend",
     "load_checkpoint",
     "register_decomposition",

@@ -62,7 +62,7 @@ def compile(
         precision: "fp32", "tf32", "fp16" or "bf16". The default is the model's own types. Inputs and
             outputs always keep those.
         weights: Tensors to use in place of the model's, in any form that `Engine.refit` takes.
-        arch: Builds for a GPU that need not be here, such as "sm_90". The engine can only be inspected.
+        arch: Builds for a GPU that need not be here, such as "sm_90". The engine runs once loaded there.
         fallback_ops: Operators to run in PyTorch: names such as "aten.embedding", or objects of `torch.ops`.
             For an ONNX model: operators to run on the CPU, such as "Gather".
         require_full_compilation: Makes any fallback an error, which lists every such operator and why.
@@ -81,12 +81,10 @@ def compile(
         ("fallback_ops", fallback_ops, Iterable, "a list of operators"),
         ("require_full_compilation", require_full_compilation, bool, "True or False"),
         ("dryrun", dryrun, bool, "True or False"),
-        ("cache", cache, (bool, str, os.PathLike), "True, False or a folder"),
     ):
         if value is not None and not isinstance(value, kind):
             raise InputError(f"{name} must be {expected}, but it is {value!r}")
-    if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**16):
-        raise InputError(f"threads must be from 1 to 65535, but it is {threads!r}")
+    check_threads_and_cache(threads, cache)
     if workspace_size is not None and not (isinstance(workspace_size, int) and 0 <= workspace_size < 2**63):
         raise InputError(f"workspace_size must be a number of bytes, but it is {workspace_size!r}")
     supplied = {} if weights is None else tensors_or_path(weights, "weights")
@@ -111,13 +109,13 @@ def compile(
     if is_onnx:
         source = _onnx.read(model)
         described = _onnx.describe_inputs(source, inputs, kwarg_inputs, tensors)
-        options = replace(_for_device(options, target), fallback_ops=tuple(map(str, named)))
+        options = replace(for_device(options, target), fallback_ops=tuple(map(str, named)))
         if dryrun:
             return report_from(_core.dry_run_onnx(source, supplied, options, described))
         engine = Engine(source, supplied, options, described, _onnx.describe_call)
     else:
         imported = _import_pytorch(model, inputs, kwarg_inputs, tensors.values(), named)
-        options = _for_device(options, target or imported.accelerator)
+        options = for_device(options, target or imported.accelerator)
         if dryrun:
             return report_from(_core.dry_run(imported.graph, options))
         engine = Engine(
@@ -136,7 +134,7 @@ def _is_zip(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def _for_device(options: Options, target: Device | None) -> Options:
+def for_device(options: Options, target: Device | None) -> Options:
     if target is None:
         return options
     torch = sys.modules.get("torch")
@@ -163,6 +161,13 @@ def _import_pytorch(
     from roost import _pytorch
 
     return _pytorch.import_model(model, inputs, kwarg_inputs, weights, fallback_ops)
+
+
+def check_threads_and_cache(threads: object, cache: object) -> None:
+    if threads is not None and not (isinstance(threads, int) and 0 < threads < 2**16):
+        raise InputError(f"threads must be from 1 to 65535, but it is {threads!r}")
+    if not isinstance(cache, bool | str | os.PathLike | None):
+        raise InputError(f"cache must be True, False or a folder, but it is {cache!r}")
 
 
 def _warn_of_fallbacks(report: Report) -> None:

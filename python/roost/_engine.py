@@ -5,7 +5,7 @@ import operator
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from roost import _core
 from roost._device import Device
@@ -30,6 +30,9 @@ class Engine(_core.Engine):
     It takes PyTorch, NumPy and other DLPack tensors, with any strides and on any device. If any is PyTorch's
     the outputs are too, on the engine's device and ordered on the current stream. Otherwise they are NumPy's.
     """
+
+    _loaded_classes: list[type] | None = None
+    """What `load` was given, if that made the engine."""
 
     def run(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Runs on tensors by name and returns every output by name. `outputs` may supply their buffers."""
@@ -91,6 +94,33 @@ class Engine(_core.Engine):
         if not isinstance(lora, Mapping | str | os.PathLike | None):
             raise WeightError(f"lora must be a folder, a mapping or None, but it is a {type(lora).__name__}")
         self._set_adapter({} if lora is None else tensors_or_path(lora, "lora"), float(scale))
+
+    def save(self, path: str | os.PathLike[str] | IO[bytes], weights: bool = True) -> None:
+        """Writes a file for `roost.load`, with or without the weights. It is atomic."""
+        from roost import _files
+
+        _files.save(self, path, weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from roost import _files
+
+        return _files.reduce(self)
+
+    def __deepcopy__(self, memo: object) -> Engine:
+        from roost import _files
+
+        return _files.deep_copy(self)
+
+    def __copy__(self) -> Engine:
+        """It shares the weights, so a refit of either changes both."""
+        copy = Engine(self._compiled(), *self._interface())
+        vars(copy).update(vars(self))
+        return copy
+
+    @property
+    def libraries(self) -> list[str]:
+        """What it needs at run time beside Roost and the device's driver, such as "cublasLt" or "pytorch"."""
+        return self._compiled().libraries()
 
     @property
     def device(self) -> Device:

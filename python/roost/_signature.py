@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from roost._values import Unavailable
 from roost.errors import InputError
 
 
@@ -24,6 +25,8 @@ class Parameter:
     flatten: Callable[[Any], list[Any]] | None = None
     """Gives the leaves of a nested argument, or raises ValueError."""
     may_be_omitted: bool = False
+    tree: Any = None
+    """The pytree TreeSpec that `flatten` follows."""
 
 
 class FlatParameter(NamedTuple):
@@ -39,6 +42,8 @@ class FlatParameter(NamedTuple):
 
 def is_same_value(a: Any, b: Any) -> bool:
     """1, 1.0 and True differ, since they promote tensors differently."""
+    if isinstance(a, Unavailable):
+        return a.describes(b)
     return a is b or (type(a) is type(b) and bool(a == b))
 
 

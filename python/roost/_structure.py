@@ -29,3 +29,30 @@ class Structure:
     detail: Any = None
     parts: tuple[Structure, ...] = ()
     keys: tuple[Any, ...] = ()
+
+
+def only_element(parts: list[Any]) -> Any:
+    return parts[0].item()
+
+
+@dataclass(frozen=True)
+class Unflatten:
+    tree: Any
+    """A pytree TreeSpec of one level."""
+
+    def __call__(self, parts: list[Any]) -> Any:
+        return self.tree.unflatten(parts)
+
+
+@dataclass(frozen=True)
+class FillFields:
+    """Bypasses the constructor, whose work on the fields is in the graph already."""
+
+    cls: type
+    names: tuple[str, ...]
+
+    def __call__(self, parts: list[Any]) -> Any:
+        instance: Any = object.__new__(self.cls)
+        for name, part in zip(self.names, parts, strict=True):
+            object.__setattr__(instance, name, part)
+        return instance

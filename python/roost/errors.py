@@ -27,3 +27,7 @@ class UnsupportedError(Error):
 
 class FallbackWarning(UserWarning):
     """Some operators run outside the device's back end, and `fallback_ops` did not ask for that."""
+
+
+class DeviceWarning(UserWarning):
+    """An engine was loaded, unasked, on another device than the one that it was saved from."""

@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/text.h"
 #include "data.h"
+#include "engine/state.h"
 #include "errors.h"
 #include "onnx.h"
 #include "runner.h"
@@ -26,23 +27,6 @@ struct CallableEngine {
 
   const Engine& engine() const { return runner.engine(); }
 };
-
-CompileOptions options_of(nb::handle options) {
-  const auto text = [&](const char* name) {
-    return nb::cast<std::optional<std::string>>(options.attr(name));
-  };
-  CompileOptions result{.arch = text("arch"),
-                        .threads = nb::cast<int>(options.attr("threads")),
-                        .cache = nb::cast<bool>(options.attr("cache")),
-                        .cache_folder = text("cache_folder").value_or(""),
-                        .require_full_compilation = nb::cast<bool>(options.attr("require_full_compilation")),
-                        .workspace_size = nb::cast<std::optional<int64_t>>(options.attr("workspace_size"))};
-  for (const nb::handle name : options.attr("fallback_ops")) result.fallback_ops.push_back(text_of(name));
-  if (const auto device = text("fallback_device")) result.fallback_device = Device(*device);
-  if (const auto device = text("device")) result.device = Device(*device);
-  if (const auto precision = text("precision")) result.precision = parse_precision(*precision);
-  return result;
-}
 
 /// `describe_call` is `roost._onnx.describe_call`.
 CallableEngine compile_onnx(const OnnxModel& model, const TensorMap& weights, const CompileOptions& options,
@@ -136,6 +120,23 @@ nb::tuple describe_report(const Report& report) {
 
 }  // namespace
 
+CompileOptions options_of(nb::handle options) {
+  const auto text = [&](const char* name) {
+    return nb::cast<std::optional<std::string>>(options.attr(name));
+  };
+  CompileOptions result{.arch = text("arch"),
+                        .threads = nb::cast<int>(options.attr("threads")),
+                        .cache = nb::cast<bool>(options.attr("cache")),
+                        .cache_folder = text("cache_folder").value_or(""),
+                        .require_full_compilation = nb::cast<bool>(options.attr("require_full_compilation")),
+                        .workspace_size = nb::cast<std::optional<int64_t>>(options.attr("workspace_size"))};
+  for (const nb::handle name : options.attr("fallback_ops")) result.fallback_ops.push_back(text_of(name));
+  if (const auto device = text("fallback_device")) result.fallback_device = Device(*device);
+  if (const auto device = text("device")) result.device = Device(*device);
+  if (const auto precision = text("precision")) result.precision = parse_precision(*precision);
+  return result;
+}
+
 void bind_engine(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}}};
   nb::class_<CallableEngine>(module, "Engine", nb::type_slots(slots.data()))
@@ -163,6 +164,18 @@ void bind_engine(nb::module_& module) {
           nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("_set_adapter", [](const CallableEngine& self, nb::handle adapter,
                               double scale) { set_adapter(self.engine(), adapter, scale); })
+      .def("__init__",
+           [](CallableEngine* self, const Engine& engine, nb::handle signature, nb::handle structure,
+              bool prefers_torch) {
+             new (self) CallableEngine{Runner(engine, engine.state().graph, prefers_torch),
+                                       Signature(signature), Structure(structure)};
+           })
+      .def("_compiled", [](const CallableEngine& self) { return self.engine(); })
+      .def("_interface",
+           [](const CallableEngine& self) {
+             return nb::make_tuple(self.signature.description(), self.structure.description(),
+                                   self.runner.prefers_torch());
+           })
       .def("_run", run_by_name)
       .def(
           "_synchronize", [](const CallableEngine& self) { self.engine().synchronize(); },

@@ -31,5 +31,6 @@ NB_MODULE(_core, module) {
   roost::python::bind_memory(module);
   roost::python::bind_checkpoint(module);
   roost::python::bind_onnx(module);
+  roost::python::bind_engine_file(module);
   roost::python::bind_engine(module);
 }

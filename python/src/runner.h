@@ -16,6 +16,7 @@ class Runner {
   Runner(Engine engine, const Graph& graph, bool prefers_torch = true);
 
   const Engine& engine() const { return engine_; }
+  bool prefers_torch() const { return prefers_torch_; }
 
   /// Both are in the engine's order. Outputs that are null are made: by PyTorch if any tensor is PyTorch's,
   /// else by NumPy.

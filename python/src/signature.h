@@ -12,6 +12,8 @@ class Signature {
   /// From a `roost._signature.Signature`, which is left to deal with nested arguments and with mistakes.
   explicit Signature(nb::handle description);
 
+  nb::handle description() const { return description_; }
+
   /// `keywords` may be null.
   std::vector<nb::object> bind(nb::handle positional, nb::handle keywords) const;
 

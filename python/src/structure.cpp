@@ -3,7 +3,8 @@
 namespace roost::python {
 
 Structure::Structure(nb::handle description)
-    : kind_(static_cast<Kind>(nb::cast<int>(description.attr("kind").attr("value")))),
+    : description_(nb::borrow(description)),
+      kind_(static_cast<Kind>(nb::cast<int>(description.attr("kind").attr("value")))),
       detail_(description.attr("detail")) {
   if (kind_ == Kind::Output) output_index_ = nb::cast<size_t>(detail_);
   for (const nb::handle key : description.attr("keys")) keys_.push_back(nb::borrow(key));

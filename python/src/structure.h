@@ -13,6 +13,7 @@ class Structure {
   /// From a `roost._structure.Structure`.
   explicit Structure(nb::handle description);
 
+  nb::handle description() const { return description_; }
   nb::object build(std::span<const nb::object> outputs) const;
 
  private:
@@ -20,6 +21,7 @@ class Structure {
 
   nb::object build_record(std::span<const nb::object> outputs) const;
 
+  nb::object description_;
   Kind kind_;
   nb::object detail_;
   size_t output_index_ = 0;

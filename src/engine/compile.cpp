@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/kernel_set.h"
 #include "core/parallel.h"
 
 #include "engine/absent_device.h"
@@ -143,14 +144,15 @@ Engine compile(const Graph& graph, const TensorMap& weights, const CompileOption
 Engine compile_with_sources(const Graph& graph, const WeightSources& weights, const CompileOptions& options,
                             MissingWeights missing) {
   const auto state = std::make_shared<Engine::State>();
-  const CompileOptions used = avoid_absent_device(options);
+  state->options = options;
+  if (!options.kernels) state->options.kernels = std::make_shared<KernelSet>();
+  const CompileOptions used = avoid_absent_device(state->options);
   const Target& target = state->target = choose_target(used, false);
   state->graph = copy_of(graph);
   state->names = std::make_unique<WeightNames>(state->graph);
   const WeightStore::Changes sources =
       choose_sources(*state->names, weights, target.device.present ? missing : MissingWeights::Allow);
   LoweredModel model = lower_model(graph, target, used, false);
-  state->options = options;
   state->script = std::move(model.script);
 
   std::vector<std::function<void()>> tasks;
@@ -174,7 +176,7 @@ Engine compile_with_sources(const Graph& graph, const WeightSources& weights, co
 
   for (size_t i = 0; i < model.stages.size(); ++i) {
     Program& program = state->stages[i]->program;
-    if (target.device.present) attach_generator(*state, program, used);
+    attach_generator(*state, program, used);
     add_to_report(state->report, program, model.stages[i].placed.fallbacks);
   }
   if (state->script) {

@@ -15,7 +15,8 @@ namespace {
 void check_present(const Engine::State& state) {
   if (!state.target.device.present) {
     fail<DeviceError>(
-        "this engine was built with arch=\"{}\" for hardware elsewhere: it can be inspected but not run",
+        "this engine was built with arch=\"{}\" for hardware elsewhere: it can be inspected but not run. "
+        "Save it, and load it there",
         state.target.device.architecture);
   }
 }

@@ -71,6 +71,11 @@ void Engine::set_random_state(const RandomState& state) const {
 
 void attach_generator(Engine::State& state, Program& program, const CompileOptions& options) {
   if (std::ranges::count(program.plan.buffers, BufferRole::Seed, &Buffer::role) == 0) return;
+  if (!state.target.device.present) {
+    // Only so that the engine's file has its kernel.
+    compile_stepper(options);
+    return;
+  }
   if (!state.generator) state.generator = std::make_shared<Generator>(options);
   program.draw_seed = [generator = state.generator](const Tensor& seed, Stream stream) {
     generator->draw(seed, stream);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -32,6 +33,8 @@ struct Engine::State {
   Graph graph;
   CompileOptions options;
   Target target;
+  /// What front ends put into the file that it was loaded from, for the next one.
+  std::map<std::string, std::string> attachments;
 
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;

@@ -95,6 +95,8 @@ Variants::Variant Variants::build(const Engine::State& parent, std::span<const D
   for (const size_t input : imported->read_inputs)
     variant.guards.emplace_back(input, copy_to(std::get<Tensor>(inputs[input]), Device()));
   CompileOptions options = parent.options;
+  // Variants come and go, so the parent does not collect their kernels.
+  options.kernels = nullptr;
   options.device = parent.target.device.device;
   // Not every graph of the model has every operator.
   std::erase_if(options.fallback_ops,

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <list>
+#include <map>
 #include <mutex>
 
 #include "formats/onnx/model.h"
@@ -10,7 +11,8 @@
 namespace roost {
 
 /// Engines for the calls of an ONNX model that one graph cannot serve: where an input decides a rank or an
-/// axis, or where sizes break what the general graph assumes. Each is compiled at the first call that needs it.
+/// axis, or where sizes break what the general graph assumes. Each is compiled at the first call that needs
+/// it.
 class Variants {
  public:
   /// `model` has no weights. `inputs` are the engine's. If the engine `is_general` it is tried first;
@@ -21,7 +23,8 @@ class Variants {
   std::string_view model() const { return model_->bytes; }
 
   /// Calls `use` with an engine for these inputs, whose weights are those of `parent`.
-  void run(const Engine::State& parent, std::span<const Datum> inputs, const std::function<void(const Engine&)>& use);
+  void run(const Engine::State& parent, std::span<const Datum> inputs,
+           const std::function<void(const Engine&)>& use);
   /// The one that was used last.
   std::optional<Engine> latest();
   /// For when the weights have changed.
@@ -46,5 +49,11 @@ class Variants {
   /// The most recently used comes first.
   std::list<Variant> variants_;
 };
+
+/// What an engine file needs beside the graph to make variants again, as attachments. Most engines need none.
+std::map<std::string, std::string> save_variants(const Engine::State& state);
+/// The engine that `build` makes of a file's graph, with the variants that the file's attachments allow.
+Engine restore_variants(const std::map<std::string, std::string>& attachments, const CompileOptions& options,
+                        const std::function<Engine(const CompileOptions&)>& build);
 
 }  // namespace roost

@@ -97,7 +97,7 @@ class Arguments:
             tree.unflatten(leaves), default
         )
         flatten = None if tree.is_leaf() else tree.flatten_up_to
-        return Parameter(name, position, takes_keyword, leaves, flatten, is_default)
+        return Parameter(name, position, takes_keyword, leaves, flatten, is_default, tree)
 
     def _take_apart(self, name: str, value: Any) -> tuple[list[Any], pytree.TreeSpec]:
         found, tree = pytree.tree_flatten_with_path(value)

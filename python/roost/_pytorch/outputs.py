@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 from collections import OrderedDict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
 from roost._pytorch.arguments import PLAIN_VALUES, unique_name
-from roost._structure import Kind, Structure
+from roost._structure import FillFields, Kind, Structure, Unflatten, only_element
 from roost.errors import UnsupportedError
 
 NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -34,9 +33,7 @@ class Outputs:
             self.values.append(value)
             output = Structure(Kind.OUTPUT, len(self.values) - 1)
             return (
-                output
-                if isinstance(value, torch.Tensor)
-                else Structure(Kind.CUSTOM, _only_element, (output,))
+                output if isinstance(value, torch.Tensor) else Structure(Kind.CUSTOM, only_element, (output,))
             )
         if _is_transformers(value, "Cache"):
             return Structure(Kind.CONSTANT)
@@ -54,7 +51,7 @@ class Outputs:
             if isinstance(value, OrderedDict) and _is_transformers(value, "ModelOutput"):
                 fields = dict(value) | {key: field for key, field in fields.items() if key not in value}
                 return Structure(Kind.RECORD, type(value), self._named(fields, name), tuple(fields))
-            return Structure(Kind.CUSTOM, _FillFields(type(value), tuple(fields)), self._named(fields, name))
+            return Structure(Kind.CUSTOM, FillFields(type(value), tuple(fields)), self._named(fields, name))
         return self._visit_registered(value, name)
 
     def _is_varying_number(self, value: Any) -> bool:
@@ -79,9 +76,9 @@ class Outputs:
         )
         if len(keys) == len(children):
             return Structure(
-                Kind.CUSTOM, _Unflatten(tree), self._named(dict(zip(keys, children, strict=True)), name)
+                Kind.CUSTOM, Unflatten(tree), self._named(dict(zip(keys, children, strict=True)), name)
             )
-        return Structure(Kind.CUSTOM, _Unflatten(tree), self._numbered(children, name))
+        return Structure(Kind.CUSTOM, Unflatten(tree), self._numbered(children, name))
 
     def _named(self, parts: dict[Any, Any], name: str | None) -> tuple[Structure, ...]:
         return tuple(self._visit(part, f"{name}_{key}" if name else str(key)) for key, part in parts.items())
@@ -94,29 +91,3 @@ def _is_transformers(value: Any, class_name: str) -> bool:
     return any(
         c.__name__ == class_name and c.__module__.startswith("transformers.") for c in type(value).__mro__
     )
-
-
-def _only_element(parts: list[Any]) -> Any:
-    return parts[0].item()
-
-
-@dataclass(frozen=True)
-class _Unflatten:
-    tree: pytree.TreeSpec
-
-    def __call__(self, parts: list[Any]) -> Any:
-        return self.tree.unflatten(parts)
-
-
-@dataclass(frozen=True)
-class _FillFields:
-    """Bypasses the constructor, whose work on the fields is in the graph already."""
-
-    cls: type
-    names: tuple[str, ...]
-
-    def __call__(self, parts: list[Any]) -> Any:
-        instance: Any = object.__new__(self.cls)
-        for name, part in zip(self.names, parts, strict=True):
-            object.__setattr__(instance, name, part)
-        return instance

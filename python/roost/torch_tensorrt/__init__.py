@@ -3,6 +3,7 @@
 from roost.torch_tensorrt import dynamo
 from roost.torch_tensorrt._compile import CompiledModule, compile
 from roost.torch_tensorrt._device import Device, DeviceType
+from roost.torch_tensorrt._files import load, save
 from roost.torch_tensorrt._input import Input, dtype
 
-__all__ = ["CompiledModule", "Device", "DeviceType", "Input", "compile", "dtype", "dynamo"]
+__all__ = ["CompiledModule", "Device", "DeviceType", "Input", "compile", "dtype", "dynamo", "load", "save"]

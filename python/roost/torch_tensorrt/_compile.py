@@ -41,6 +41,10 @@ class CompiledModule(torch.nn.Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.engine(*args, **kwargs)
 
+    def module(self) -> CompiledModule:
+        """Scripts call this on what `load` returns, which they take for an exported program."""
+        return self
+
     def extra_repr(self) -> str:
         return repr(self.engine)
 
