@@ -1,5 +1,6 @@
 #include "frontend/statistics.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -55,10 +56,27 @@ Value log_sum_exp(GraphBuilder& builder, Value x, const std::vector<int>& axes) 
   return (sum.map(MapOp::Log) + shift).to(x->dtype());
 }
 
+/// Doubles the stretch that each element has summed, since one shift for a whole row would lose its start.
+Value running_log_sum_exp(GraphBuilder& builder, Value x, int axis) {
+  Term sums = Term(builder, x).widened();
+  const Size& length = x->size(axis);
+  for (int64_t done = 1; done < std::min(length.upper_bound(), GraphBuilder::largest_size); done *= 2) {
+    const Term earlier =
+        sums.with(builder.slice(builder.pad(sums, axis, done, 0, -infinity), axis, 0, length));
+    const Term gap = where(sums == earlier, sums.like(0), -(sums - earlier).map(MapOp::Abs));
+    sums = sums.map(MapOp::Max, earlier) + gap.map(MapOp::Exp).map(MapOp::Log1p);
+  }
+  return sums.to(x->dtype());
+}
+
 Value log_softmax(GraphBuilder& builder, Value x, int axis) {
   const Term wide = Term(builder, x).widened();
   const Term shifted = wide - reduced(ReduceOp::Max, wide, {axis});
-  return (shifted - reduced(ReduceOp::Sum, shifted.map(MapOp::Exp), {axis}).map(MapOp::Log)).to(x->dtype());
+  // The greatest element's 1 stays out of the sum, where it would swallow the rest.
+  const Term is_greatest = shifted == 0.0;
+  const Term ties = reduced(ReduceOp::Sum, is_greatest.to(wide->dtype()), {axis}) - 1;
+  const Term rest = reduced(ReduceOp::Sum, where(is_greatest, wide.like(0), shifted.map(MapOp::Exp)), {axis});
+  return (shifted - (rest + ties).map(MapOp::Log1p)).to(x->dtype());
 }
 
 Value vector_norm(GraphBuilder& builder, Value x, const std::vector<int>& axes, double order) {

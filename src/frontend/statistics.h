@@ -12,6 +12,8 @@ Value arg_reduce(GraphBuilder& builder, ReduceOp op, Value x, int axis);
 /// The squared deviations summed and divided by their count less `correction`, in x's arithmetic type.
 Value variance(GraphBuilder& builder, Value x, const std::vector<int>& axes, double correction);
 Value log_sum_exp(GraphBuilder& builder, Value x, const std::vector<int>& axes);
+/// The same of each element and those before it.
+Value running_log_sum_exp(GraphBuilder& builder, Value x, int axis);
 Value log_softmax(GraphBuilder& builder, Value x, int axis);
 /// The p-norm, for any real or infinite `order`.
 Value vector_norm(GraphBuilder& builder, Value x, const std::vector<int>& axes, double order);

@@ -1,11 +1,14 @@
-"""ONNX's own node tests, from the onnx package."""
+"""ONNX's own tests of nodes and small models, from the onnx package."""
 
 import functools
 import warnings
+from fnmatch import fnmatch
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 
@@ -18,17 +21,33 @@ UNSUPPORTED = {
     "test_adam": "a training step",
     "test_momentum": "a training step",
     "test_nesterov_momentum": "a training step",
+    "test_gradient_of": "a training step",
     "test_image_decoder": "image decoding",
+    "test_dequantizepacked_iq": "a format that needs a codebook",
+}
+# No one answer meets every release of ONNX in these, so they have to give ONNX Runtime's.
+CONTESTED = {
+    "test_resize_downsample_scales_*_align_corners": "1.22 aligns with a length that is not yet rounded",
+    "test_maxunpool_export_with_output_shape": "1.22's indices do not count through output_shape",
+    "test_averagepool_3d_dilations_large_*_is_1_*_is_True": "1.24 counts places beyond the padding",
+    "test_logsoftmax_small_*_float[36]?_*_expanded": "its Log of a sum cannot keep what is expected",
+    "test_logsoftmax_small_*_float[36]?_*_expanded_ver18": "the same",
+    "test_attention_4d_causal_fp16_expanded": "it expects NumPy's rounding of each step",
 }
 # Their expected values come from NumPy's generator, so test_onnx_random.py checks them by distribution.
 RANDOM = ("test_bernoulli", "test_training_dropout")
 
-FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
+DATA = Path(onnx.__file__).parent / "backend/test/data"
+FOLDERS = {
+    path.name: path
+    for suite in ("node", "simple", "pytorch-converted", "pytorch-operator")
+    for path in (DATA / suite).glob("test_*")
+}
 
 
 @functools.cache
 def generated_cases():
-    """Releases after 1.22 ship no files."""
+    """Releases after 1.22 ship no files for nodes."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
@@ -36,7 +55,7 @@ def generated_cases():
         return {case.name: case for case in collect_testcases()}
 
 
-NAMES = sorted(path.name for path in FOLDER.glob("test_*")) or sorted(generated_cases())
+NAMES = sorted({*FOLDERS, *(() if any(DATA.glob("node/test_*")) else generated_cases())})
 
 
 def read_value(path, declared):
@@ -51,18 +70,20 @@ def read_value(path, declared):
 
 def load_case(name):
     """The model, its inputs and outputs, and the tolerances that ONNX sets."""
-    if not (FOLDER / name).is_dir():
+    if name not in FOLDERS:
         case = generated_cases()[name]
         inputs, outputs = (
             [numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in values]
             for values in case.data_sets[0]
         )
         return case.model, inputs, outputs, {"rtol": case.rtol, "atol": case.atol}
-    model = onnx.load(FOLDER / name / "model.onnx")
-    data = FOLDER / name / "test_data_set_0"
+    model = onnx.load(FOLDERS[name] / "model.onnx")
+    data = FOLDERS[name] / "test_data_set_0"
+    weights = {initializer.name for initializer in model.graph.initializer}
+    fed = [value for value in model.graph.input if value.name not in weights]
     inputs, outputs = (
         [read_value(data / f"{role}_{i}.pb", value) for i, value in enumerate(values)]
-        for role, values in (("input", model.graph.input), ("output", model.graph.output))
+        for role, values in (("input", fed), ("output", model.graph.output))
     )
     return model, inputs, outputs, {"rtol": 1e-3, "atol": 1e-7}
 
@@ -83,6 +104,12 @@ def assert_same(found, expected, rtol, atol):
         np.testing.assert_allclose(found.astype(np.float64), expected.astype(np.float64), rtol, atol)
 
 
+def with_defined_casts(found, expected, given):
+    """A float beyond an integer type's range may become anything, and NumPy's answer has changed."""
+    limits = ml_dtypes.iinfo(expected.dtype)
+    return np.where((given < limits.min) | (given > limits.max), found, expected)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_node(name, device):
     model, inputs, expected, tolerances = load_case(name)
@@ -96,6 +123,11 @@ def test_node(name, device):
         expected = [np.stack([exact.real, exact.imag], -1).astype(np.float32)]
     prepared = onnx_backend.prepare(model, device, require_full_compilation=True)
     outputs = prepared.run(inputs)
+    if any(fnmatch(name, pattern) for pattern in CONTESTED):
+        feed = {value.name: given for value, given in zip(model.graph.input, inputs, strict=True)}
+        expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
+    if name not in FOLDERS and fnmatch(name, "test_cast*_FLOAT*_to_*INT[24]*"):
+        expected = [with_defined_casts(outputs[0], expected[0], inputs[0])]
     for found, wanted in zip(outputs, expected, strict=True):
         if name.startswith(RANDOM) and "zero_ratio" not in name:
             assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)

@@ -1,6 +1,6 @@
 #include "frontend/special.h"
+#include "frontend/statistics.h"
 
-#include <algorithm>
 #include <limits>
 #include <numbers>
 
@@ -23,13 +23,16 @@ Term bessel(const Term& x) {
   return bessel_i(x, order, scaled);
 }
 
-Term normal_probability(const Term& x) { return (erfc(x.to(DType::Float64) / -std::numbers::sqrt2) * 0.5).to(x->dtype()); }
+Term normal_probability(const Term& x) {
+  return (erfc(x.to(DType::Float64) / -std::numbers::sqrt2) * 0.5).to(x->dtype());
+}
 
 /// True for -0 too, which only the bits tell from 0.
 Term has_sign(const Term& x) {
   if (!is_float(x->dtype())) return x.to(DType::Int64) < 0.0;
   const int64_t bytes = element_bytes(x->dtype());
-  return x.with(x.builder().bitcast(x, bytes == 2 ? DType::Int16 : (bytes == 4 ? DType::Int32 : DType::Int64))) < 0.0;
+  return x.with(x.builder().bitcast(
+             x, bytes == 2 ? DType::Int16 : (bytes == 4 ? DType::Int32 : DType::Int64))) < 0.0;
 }
 
 Value sign_bit(Call& call) { return has_sign(Term(call.builder, call.self())); }
@@ -45,21 +48,16 @@ Value hypot(Call& call) {
   const double infinity = std::numeric_limits<double>::infinity();
   const Term larger = a.map(MapOp::Max, b);
   const Term ratio = where(larger == 0.0, larger, a.map(MapOp::Min, b) / larger);
-  return where((a == infinity) | (b == infinity), a.like(infinity), larger * (ratio * ratio + 1.0).map(MapOp::Sqrt)).to(call.result_dtype());
+  return where((a == infinity) | (b == infinity), a.like(infinity),
+               larger * (ratio * ratio + 1.0).map(MapOp::Sqrt))
+      .to(call.result_dtype());
 }
 
-/// Doubles the stretch that each element has summed, since one shift for a whole row would lose its start.
 Value log_cumsum_exp(Call& call) {
   GraphBuilder& builder = call.builder;
-  Term sums = Term(builder, at_least_vector(builder, call.self())).widened();
-  const int axis = call.axis("dim", sums->rank());
-  const Size length = sums->size(axis);
-  for (int64_t done = 1; done < std::min(length.upper_bound(), GraphBuilder::largest_size); done *= 2) {
-    const Term earlier = sums.with(builder.slice(builder.pad(sums, axis, done, 0, -std::numeric_limits<double>::infinity()), axis, 0, length));
-    const Term gap = where(sums == earlier, sums.like(0), -(sums - earlier).map(MapOp::Abs));
-    sums = sums.map(MapOp::Max, earlier) + gap.map(MapOp::Exp).map(MapOp::Log1p);
-  }
-  return builder.reshape(sums.to(call.result_dtype()), call.self()->shape());
+  const Value x = at_least_vector(builder, call.self());
+  const Value sums = running_log_sum_exp(builder, x, call.axis("dim", x->rank()));
+  return builder.reshape(builder.cast(sums, call.result_dtype()), call.self()->shape());
 }
 
 constexpr Lowering table[] = {

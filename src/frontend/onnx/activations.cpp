@@ -85,12 +85,24 @@ Value by_attributes(Call& call) {
 
 Value rectify(Call& call) { return relu(call.tensor(0)); }
 
-Value gelu(Call& call) {
+MapOp gelu_of(Call& call) {
   const std::string approximate = call.text("approximate", "none");
   if (approximate != "none" && approximate != "tanh")
     fail<FormatError>("expected approximate to be 'none' or 'tanh', found '{}'", approximate);
-  return call.tensor(0).map(approximate == "tanh" ? MapOp::GeluTanh : MapOp::Gelu);
+  return approximate == "tanh" ? MapOp::GeluTanh : MapOp::Gelu;
 }
+
+Value gelu(Call& call) { return call.tensor(0).map(gelu_of(call)); }
+
+Term gate(Call& call) { return expect_floats(call.tensor(0), "A").widened(); }
+
+Value gated(Call& call, const Term& opening) {
+  const Term value = expect_shape(call.tensor(1), "B", opening->shape());
+  return (opening * value.widened()).to(value->dtype());
+}
+
+Value gelu_gated(Call& call) { return gated(call, gate(call).map(gelu_of(call))); }
+Value swish_gated(Call& call) { return gated(call, swish(gate(call), call.real("alpha", 1), 0)); }
 
 Value prelu(Call& call) {
   const Term x = call.tensor(0);
@@ -115,6 +127,7 @@ Value shrink(Call& call) {
 constexpr Lowering table[] = {
     {"Celu", by_attributes<position_of("Celu")>},
     {"Elu", by_attributes<position_of("Elu")>},
+    {"GeGLU", gelu_gated},
     {"Gelu", gelu},
     {"HardSigmoid", by_attributes<position_of("HardSigmoid")>},
     {"HardSwish", by_attributes<position_of("HardSwish")>},
@@ -126,6 +139,7 @@ constexpr Lowering table[] = {
     {"Shrink", shrink},
     {"Softplus", by_attributes<position_of("Softplus")>},
     {"Softsign", by_attributes<position_of("Softsign")>},
+    {"SwiGLU", swish_gated},
     {"Swish", by_attributes<position_of("Swish")>},
     {"ThresholdedRelu", by_attributes<position_of("ThresholdedRelu")>},
     {"com.microsoft.QuickGelu", by_attributes<position_of("QuickGelu")>},

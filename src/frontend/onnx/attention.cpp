@@ -34,20 +34,38 @@ Value mask_of(Call& call, const Term& q, const Size& keys) {
                           -std::numeric_limits<double>::infinity());
 }
 
-Values attention(Call& call) {
+/// The queries stand after the past, or at the end of what a cache's lengths say is filled.
+void hide_by_position(Call& call, const Term& q, const Size& keys, Attending& how) {
   GraphBuilder& builder = call.builder;
+  const Size past = call.has(4) ? call.tensor(4)->size(2) : 0;
+  const Term key = q.with(progression(builder, keys));
+  Term own = q.with(unsqueeze(builder, progression(builder, q->size(1), past), 1));
+  const bool has_lengths = call.has(6);
+  if (has_lengths) {
+    const Term lengths = q.with(builder.reshape(
+        expect_shape(call.tensor(6), "nonpad_kv_seqlen", {q->size(0)}), {q->size(0), 1, 1, 1}));
+    how.masks.push_back(key < lengths);
+    if (!call.has(4)) own = own + (lengths - q.with(builder.size_value(q->size(1))));
+  }
+  if (call.flag("is_causal") && has_lengths) how.masks.push_back(key <= own);
+  if (call.flag("is_causal") && !has_lengths) how.causal_offset = past;
+  for (const bool is_left : {true, false}) {
+    const int64_t reach = call.integer(is_left ? "left_window_size" : "right_window_size", -1);
+    if (reach < -1) fail<FormatError>("expected a window size of -1 or more, found {}", reach);
+    if (reach >= 0)
+      how.masks.push_back((is_left ? own - key : key - own) <= q.with(builder.size_value(reach)));
+  }
+}
+
+Values attention(Call& call) {
   const Term q = by_head(call, 0, "Q", "q_num_heads");
   const Term k = after_past(call.optional_tensor(4), by_head(call, 1, "K", "kv_num_heads"));
   const Term v = after_past(call.optional_tensor(5), by_head(call, 2, "V", "kv_num_heads"));
   Attending how{.scale = call.has("scale") ? call.real("scale") : scale_of(call, q),
                 .cap = call.real("softcap", 0)};
-  if (call.flag("is_causal")) how.causal_offset = call.has(4) ? call.tensor(4)->size(2) : 0;
+
   if (call.has(3)) how.masks.push_back(mask_of(call, q, k->size(1)));
-  if (call.has(6)) {
-    const Value lengths = builder.reshape(expect_shape(call.tensor(6), "nonpad_kv_seqlen", {q->size(0)}),
-                                          {q->size(0), 1, 1, 1});
-    how.masks.push_back(q.with(progression(builder, k->size(1))) < q.with(lengths));
-  }
+  hide_by_position(call, q, k->size(1), how);
   // Softmax is never computed in less than Float32.
   const bool in_float64 = call.dtype("softmax_precision", DType::Float32) == DType::Float64;
   const auto operand = [&](const Term& x) { return in_float64 ? x.to(DType::Float64) : x; };

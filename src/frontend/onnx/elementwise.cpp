@@ -85,7 +85,11 @@ Value equal(Call& call) {
 Value modulo(Call& call) {
   const Term a = call.tensor(0);
   if (call.flag("fmod") || a->dtype() == DType::UInt64) return binary<MapOp::Rem>(call);
-  return floor_remainder(a, call.tensor(1));
+  const Term b = call.tensor(1);
+  const Term remainder = floor_remainder(a, b);
+  // Even a zero takes the divisor's sign.
+  return is_float(a->dtype()) ? where(remainder == 0.0, where(b < 0, b.like(-0.0), b.like(0)), remainder)
+                              : remainder;
 }
 
 Value power(Call& call) {
@@ -155,6 +159,7 @@ constexpr Lowering table[] = {
     {"Equal", equal},
     {"Erf", erf},
     {"Exp", unary<MapOp::Exp>},
+    {"Expm1", unary<MapOp::Expm1>},
     {"Floor", unary<MapOp::Floor>},
     {"Greater", binary<MapOp::Lt, true>},
     {"GreaterOrEqual", binary<MapOp::Le, true>},
@@ -163,6 +168,7 @@ constexpr Lowering table[] = {
     {"Less", binary<MapOp::Lt>},
     {"LessOrEqual", binary<MapOp::Le>},
     {"Log", unary<MapOp::Log>},
+    {"Log1p", unary<MapOp::Log1p>},
     {"Max", variadic<MapOp::Max>},
     {"Mean", mean},
     {"Min", variadic<MapOp::Min>},

@@ -12,7 +12,7 @@
 namespace roost::onnx {
 namespace {
 
-constexpr int64_t newest_opset = 27;
+constexpr int64_t newest_opset = 29;
 constexpr int most_rounds = 4;
 constexpr int64_t largest = GraphBuilder::largest_size;
 

@@ -118,8 +118,11 @@ Value standardize(Call& call) {
   const Term x = given.widened();
   std::vector<int> axes;
   for (const int64_t axis : call.integers("axes", {0, 2, 3})) axes.push_back(normalize_axis(axis, x->rank()));
+  const bool takes_all = axes.empty();
+  for (int axis = 0; takes_all && axis < x->rank(); ++axis) axes.push_back(axis);
   const Term deviation = x.with(variance(call.builder, x, axes, 0)).map(MapOp::Sqrt);
-  return ((x - x.with(call.builder.mean(x, axes))) / (deviation + 1e-9)).to(given->dtype());
+  return ((x - x.with(call.builder.mean(x, axes))) / (deviation + call.real("epsilon", 1e-9)))
+      .to(given->dtype());
 }
 
 Value normalize_locally(Call& call) {

@@ -51,7 +51,7 @@ Values maximum(Call& call) {
   return {pooling.maximum(), places};
 }
 
-/// The indices count through the whole of the shape that the attributes give, and not through `output_shape`.
+/// The indices count through the whole of the result.
 Value max_unpool(Call& call) {
   GraphBuilder& builder = call.builder;
   const Value x = call.tensor(0);
@@ -61,18 +61,10 @@ Value max_unpool(Call& call) {
     shape[axis] = (shape[axis] - 1) * sliding.stride + sliding.span() - sliding.before - sliding.after;
     ++axis;
   }
-  Value result = unpool(builder, x, call.tensor(1), shape);
-  if (!call.has(2)) return result;
-  const Shape wanted = call.sizes(2);
-  if (wanted.size() != shape.size())
-    fail<FormatError>("expected an output_shape of rank {}, found {}", shape.size(), to_string(wanted));
-  for (axis = 0; axis < x->rank(); ++axis) {
-    const Size extra = wanted[axis] - shape[axis];
-    builder.require(
-        {extra, Requirement::Test::NonNegative, "an output_shape of at least " + to_string(shape)});
-    result = builder.pad(result, axis, 0, extra, 0.0);
-  }
-  return result;
+  if (call.has(2)) shape = call.sizes(2);
+  if (std::ssize(shape) != x->rank())
+    fail<FormatError>("expected an output_shape of rank {}, found {}", x->rank(), to_string(shape));
+  return unpool(builder, x, call.tensor(1), shape);
 }
 
 constexpr Lowering table[] = {

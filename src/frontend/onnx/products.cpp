@@ -1,5 +1,7 @@
 #include "frontend/products.h"
 
+#include <climits>
+
 #include "frontend/einsum.h"
 #include "frontend/indexing.h"
 #include "frontend/onnx/activations.h"
@@ -25,8 +27,10 @@ Value matmul(Call& call) {
 Value gemm(Call& call) {
   GraphBuilder& builder = call.builder;
   const auto matrix = [&](int input, std::string_view name, std::string_view transposed) {
-    const Term x = as_signed(expect_rank(call.tensor(input), name, 2));
-    return call.flag(transposed) ? x.with(builder.swap_axes(x, 0, 1)) : x;
+    const bool has_any_rank = input == 0 && call.opset() >= 29;
+    const Term x =
+        as_signed(expect_rank(call.tensor(input), name, has_any_rank ? 1 : 2, has_any_rank ? INT_MAX : 2));
+    return call.flag(transposed) && x->rank() > 1 ? x.with(builder.swap_axes(x, -2, -1)) : x;
   };
   const Term a = matrix(0, "A", "transA");
   const Term b = matrix(1, "B", "transB");
@@ -36,11 +40,41 @@ Value gemm(Call& call) {
   Value term = nullptr;
   if (call.has(2) && beta != 0) {
     term = scaled(as_signed(call.parameter(2)), beta);
-    if (term->shape() != Shape{b->size(1)}) term = builder.broadcast(term, {a->size(0), b->size(1)});
+    Shape shape = a->shape();
+    shape.back() = b->size(1);
+    if (term->shape() != Shape{b->size(1)}) term = builder.broadcast(term, shape);
   }
   Term result = a.with(product_plus(builder, a, b, alpha == 1 ? term : nullptr));
   if (alpha != 1) result = term ? scaled(result, alpha) + a.with(term) : scaled(result, alpha);
   return from_signed(result, call.tensor(0)->dtype());
+}
+
+Value grouped_matmul(Call& call) {
+  GraphBuilder& builder = call.builder;
+  const Term x = expect_rank(expect_floats(call.tensor(0), "the input"), "the input", 2);
+  Term weights = expect_rank(call.tensor(1), "the weights", 3);
+  if (!call.flag("transB")) weights = x.with(builder.swap_axes(weights, 1, 2));
+  const Size groups = weights->size(0);
+  const Size columns = weights->size(1);
+  const Size& rows = x->size(0);
+  const Size& depth = x->size(1);
+  weights = expect_shape(weights, "the weights as [G, N, K]", {groups, columns, depth});
+  const Value chosen = expect_shape(call.tensor(2), "group_indices",
+                                    {rows, expect_rank(call.tensor(2), "group_indices", 2)->size(1)});
+  const Value bias =
+      call.has(3) ? Value(expect_shape(call.tensor(3), "the bias", {groups, columns})) : nullptr;
+
+  // A few rows read only the groups that they chose. For more, one product with every group is faster.
+  if (provably_le(element_count(chosen->shape()), groups)) {
+    const Term terms = x.with(builder.gather(weights, {chosen})).widened() *
+                       x.with(builder.reshape(x, {rows, 1, 1, depth})).widened();
+    const Term sums = x.with(drop_axes(builder, builder.reduce(ReduceOp::Sum, terms, {3}), {3}));
+    return (bias ? sums + x.with(builder.gather(bias, {chosen})).widened() : sums).to(x->dtype());
+  }
+  const Value all = builder.matmul(x, builder.swap_axes(merge_axes(builder, weights, 0, 2), 0, 1),
+                                   bias ? merge_axes(builder, bias, 0, 2) : nullptr);
+  return builder.gather(split_axis(builder, all, 1, {groups, columns}),
+                        {builder.iota(chosen->shape(), 0), chosen});
 }
 
 Value contract(Call& call) {
@@ -74,6 +108,7 @@ Value fused_matmul(Call& call) {
 constexpr Lowering table[] = {
     {"Einsum", contract},
     {"Gemm", gemm},
+    {"GroupedMatMul", grouped_matmul},
     {"MatMul", matmul},
     {"com.microsoft.FusedGemm", fused_gemm},
     {"com.microsoft.FusedMatMul", fused_matmul},

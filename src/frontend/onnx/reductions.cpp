@@ -91,6 +91,11 @@ Value accumulate(Call& call) {
   return from_signed(given.with(reverse ? flip(builder, x, axis) : x), given->dtype());
 }
 
+Value accumulate_logarithms(Call& call) {
+  const Value x = expect_floats(call.tensor(0), "X");
+  return running_log_sum_exp(call.builder, x, call.axis("axis", x->rank(), 0));
+}
+
 /// Before opset 13, a row was all of the axes from `axis` on.
 template <Value (*formula)(GraphBuilder&, Value, int)>
 Value along_rows(Call& call) {
@@ -114,6 +119,7 @@ constexpr Lowering table[] = {
     {"CumProd", accumulate<ReduceOp::Product>},
     {"CumSum", accumulate<ReduceOp::Sum>},
     {"Hardmax", along_rows<hardmax>},
+    {"LogCumSumExp", accumulate_logarithms},
     {"LogSoftmax", along_rows<log_softmax>},
     {"ReduceL1", reduction<sum_of_magnitudes>},
     {"ReduceL2", reduction<length>},

@@ -166,9 +166,9 @@ class Resizer {
     if (transformation_ == "asymmetric") return at / scale;
     if (transformation_ == "tf_half_pixel_for_nn") return (at + 0.5) / scale;
     if (transformation_ == "pytorch_half_pixel") return where(is_single, at.like(0), centered);
-    const Term length = exact_length(change, extent);
     if (transformation_ == "align_corners")
-      return where(is_single, at.like(0), at * real(extent - 1) / (length - 1.0));
+      return where(is_single, at.like(0), at * real(extent - 1) / real(change.length - 1));
+    const Term length = exact_length(change, extent);
     if (transformation_ == "half_pixel_symmetric")
       return real(extent) / 2.0 * (-(real(change.length) / length) + 1.0) + centered;
     fail<UnsupportedError>("with coordinate_transformation_mode '{}'", transformation_);

@@ -13,19 +13,42 @@ std::optional<ReduceOp> fold_of(Call& call, DType dtype) {
   const std::string name = call.text("reduction", "none");
   if (name == "none") return std::nullopt;
   if (is_opaque(dtype)) fail<UnsupportedError>("the reduction '{}' of {}", name, to_string(dtype));
-  if (name == "add") return fold_for(ReduceOp::Sum, dtype);
+  if (name == "add" || name == "mean") return fold_for(ReduceOp::Sum, dtype);
   if (name == "mul") return fold_for(ReduceOp::Product, dtype);
   if (name == "min") return ReduceOp::Min;
   if (name == "max") return ReduceOp::Max;
-  fail<FormatError>("reduction: expected none, add, mul, min or max, found '{}'", name);
+  fail<FormatError>("reduction: expected none, add, mul, min, max or mean, found '{}'", name);
+}
+
+/// `put` scatters updates into data, with a fold.
+Value scattered(Call& call, const Term& data, const auto& put) {
+  const Term updates = call.tensor(2);
+  const std::optional<ReduceOp> fold = fold_of(call, data->dtype());
+  if (call.text("reduction", "none") != "mean") return put(data, updates, fold);
+  if (data->dtype() == DType::Bool) fail<FormatError>("expected numbers to take the mean of, found bool");
+  const auto sum = [&](Value into, Value terms) { return data.with(put(into, terms, fold)); };
+  const auto ones = [&](const Term& like) {
+    return call.builder.full(like->shape(), int64_t{1}, DType::Int64);
+  };
+  const Term count = sum(ones(data), ones(updates));
+  // In a type in which the sum does not overflow before it is divided.
+  const DType wide = is_float(data->dtype()) ? DType::Float64 : DType::Int64;
+  if (is_float(wide)) return (sum(data.to(wide), updates.to(wide)) / count.to(wide)).to(data->dtype());
+  const auto halves = [&](const auto& half) { return sum(half(data.to(wide)), half(updates.to(wide))); };
+  const Term high = halves([](const Term& x) { return x.map(MapOp::ShiftRight, 32); });
+  const Term low = halves([](const Term& x) { return x & x.like(0xFFFFFFFF); });
+  return (floor_divide(high, count) * 0x1p32 + (floor_remainder(high, count) * 0x1p32 + low) / count)
+      .to(data->dtype());
 }
 
 Value scatter_elements(Call& call) {
   const Value data = call.tensor(0);
   const int axis = call.axis("axis", data->rank(), 0);
   expect_shape(call.tensor(2), "updates", call.tensor(1)->shape());
-  return scatter_along(call.builder, data, axis, from_front(call.builder, call.tensor(1), data->size(axis)),
-                       call.tensor(2), fold_of(call, data->dtype()));
+  const Value indices = from_front(call.builder, call.tensor(1), data->size(axis));
+  return scattered(call, call.tensor(0), [&](Value into, Value updates, std::optional<ReduceOp> fold) {
+    return scatter_along(call.builder, into, axis, indices, updates, fold);
+  });
 }
 
 Value scatter_nd(Call& call) {
@@ -45,8 +68,10 @@ Value scatter_nd(Call& call) {
                                  data->size(axis + 1)));
   shape.insert(shape.end(), data->shape().begin() + depth + 1, data->shape().end());
   expect_shape(call.tensor(2), "updates", shape);
-  return drop_axes(builder, builder.scatter(data, call.tensor(2), indices, fold_of(call, data->dtype())),
-                   {0});
+  const auto put = [&](Value into, Value updates, std::optional<ReduceOp> fold) {
+    return builder.scatter(into, updates, indices, fold);
+  };
+  return drop_axes(builder, scattered(call, {builder, data}, put), {0});
 }
 
 Value tensor_scatter(Call& call) {

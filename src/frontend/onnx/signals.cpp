@@ -110,7 +110,10 @@ Value cosine_window(Call& call, double level, double first, double second) {
 }
 
 Value hann_window(Call& call) { return cosine_window(call, 0.5, 0.5, 0); }
-Value hamming_window(Call& call) { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }
+Value hamming_window(Call& call) {
+  return call.opset() < 29 ? cosine_window(call, 25.0 / 46, 21.0 / 46, 0)
+                           : cosine_window(call, call.real("alpha", 0.54F), call.real("beta", 0.46F), 0);
+}
 Value blackman_window(Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }
 
 Value mel_weight_matrix(Call& call) {

@@ -28,19 +28,25 @@ std::vector<int> axes_or_first(Call& call, int input, int rank, size_t count) {
 
 /// A slice's start or end, counted from the front and held to [low, high]. One that depends on data is
 /// brought there by kernels first, since it may be any integer.
-Size bound(Call& call, std::string_view attribute, int input, int64_t position, const Size& extent, const Size& low, const Size& high) {
-  const Element element = call.opset() < 10 ? Element(Scalar(call.integers(attribute).at(position)))
-                                            : call.scope.workspace.evaluator(false).elements(call.parameter(input)).at(position);
+Size bound(Call& call, std::string_view attribute, int input, int64_t position, const Size& extent,
+           const Size& low, const Size& high) {
+  const Element element =
+      call.opset() < 10 ? Element(Scalar(call.integers(attribute).at(position)))
+                        : call.scope.workspace.evaluator(false).elements(call.parameter(input)).at(position);
   if (const std::optional<Size> known = as_size(element)) {
     constexpr int64_t beyond_any_size = int64_t{1} << 31;
-    if (known->is_constant() && known->constant() >= beyond_any_size - 1 && extent.upper_bound() <= known->constant()) return high;
+    if (known->is_constant() && known->constant() >= beyond_any_size - 1 &&
+        extent.upper_bound() <= known->constant())
+      return high;
     if (known->is_constant() && known->constant() >= beyond_any_size << 30) return high;
     if (known->is_constant() && known->constant() <= -(beyond_any_size << 30)) return low;
     return max(low, min(frontend::from_front(*known, extent), high));
   }
   GraphBuilder& builder = call.builder;
-  const Term asked{builder, frontend::from_front(builder, builder.slice(call.parameter(input), 0, position, 1), extent)};
-  const Term held = asked.map(MapOp::Min, asked.with(builder.size_value(high))).map(MapOp::Max, asked.with(builder.size_value(low)));
+  const Term asked{
+      builder, frontend::from_front(builder, builder.slice(call.parameter(input), 0, position, 1), extent)};
+  const Term held = asked.map(MapOp::Min, asked.with(builder.size_value(high)))
+                        .map(MapOp::Max, asked.with(builder.size_value(low)));
   return builder.measure(held, {low.lower_bound(), 0, std::max<int64_t>(high.upper_bound(), 0)})[0];
 }
 
@@ -75,7 +81,8 @@ Values split(Call& call) {
   const Size& extent = x->size(axis);
   const int64_t count = call.output_count();
   Shape lengths = call.has(1) ? call.sizes(1) : sizes_from(call.integers("split"));
-  if (call.integer("num_outputs", count) != count || count == 0 || (!lengths.empty() && std::ssize(lengths) != count))
+  if (call.integer("num_outputs", count) != count || count == 0 ||
+      (!lengths.empty() && std::ssize(lengths) != count))
     fail<FormatError>("expected a part for each of its {} outputs", count);
   if (lengths.empty()) {
     lengths.assign(count, ceil_div(extent, count));
@@ -84,41 +91,49 @@ Values split(Call& call) {
   return frontend::split(call.builder, x, axis, lengths);
 }
 
-/// What a negative amount cuts off goes first.
+/// Cuts off what the negative amounts say.
 Value crop(GraphBuilder& builder, Value x, int axis, const Size& before, const Size& after) {
   const Size length = x->size(axis) + min(before, 0) + min(after, 0);
-  builder.require({length, Requirement::Test::NonNegative, "negative padding to leave something of its axis"});
+  builder.require(
+      {length, Requirement::Test::NonNegative, "negative padding to leave something of its axis"});
   return builder.slice(x, axis, max(-before, 0), length);
 }
 
-Value pad_with(GraphBuilder& builder, Value x, int axis, const Size& before, const Size& after, Value filler) {
-  x = crop(builder, x, axis, before, after);
+Value pad_with(GraphBuilder& builder, Value x, int axis, const Size& before, const Size& after,
+               Value filler) {
   Values parts;
   for (const Size* amount : {&before, static_cast<const Size*>(nullptr), &after}) {
     Shape shape = x->shape();
     if (amount != nullptr) shape[axis] = max(*amount, 0);
-    if (amount == nullptr || shape[axis] != 0) parts.push_back(amount == nullptr ? x : builder.broadcast(filler, shape));
+    if (amount == nullptr || shape[axis] != 0)
+      parts.push_back(amount == nullptr ? x : builder.broadcast(filler, shape));
   }
-  return builder.concat(parts, axis);
+  return crop(builder, builder.concat(parts, axis), axis, before, after);
 }
 
 /// NumPy's reflection, which may go round more than once.
 Value reflect(GraphBuilder& builder, Value x, int axis, const Size& before, const Size& after) {
   const Size extent = x->size(axis);
-  if (provably_le(max(before, after) + 1, extent)) return frontend::pad_with_border(builder, x, axis, before, after, Border::Reflect);
+  if (provably_le(max(before, after) + 1, extent))
+    return frontend::pad_with_border(builder, x, axis, before, after, Border::Reflect);
   const Term position{builder, frontend::progression(builder, extent + before + after, -before)};
   const Term last = position.with(builder.size_value(extent - 1));
-  return frontend::take(builder, x, axis, last - (position.map(MapOp::Abs).map(MapOp::Rem, last * 2.0) - last).map(MapOp::Abs));
+  return frontend::take(builder, x, axis,
+                        last - (position.map(MapOp::Abs).map(MapOp::Rem, last * 2.0) - last).map(MapOp::Abs));
 }
 
 Value pad(Call& call) {
   GraphBuilder& builder = call.builder;
   Value x = call.tensor(0);
-  const Shape amounts = call.has(1) ? call.sizes(1, any_sign) : sizes_from(call.integers(call.opset() < 2 ? "paddings" : "pads"));
-  const std::vector<int> axes = axes_or_first(call, 3, x->rank(), call.has(3) ? amounts.size() / 2 : x->rank());
-  if (amounts.size() != 2 * axes.size()) fail<FormatError>("expected {} pads, found {}", 2 * axes.size(), amounts.size());
+  const Shape amounts = call.has(1) ? call.sizes(1, any_sign)
+                                    : sizes_from(call.integers(call.opset() < 2 ? "paddings" : "pads"));
+  const std::vector<int> axes =
+      axes_or_first(call, 3, x->rank(), call.has(3) ? amounts.size() / 2 : x->rank());
+  if (amounts.size() != 2 * axes.size())
+    fail<FormatError>("expected {} pads, found {}", 2 * axes.size(), amounts.size());
   const std::string mode = call.text("mode", "constant");
-  const Value filler = call.has(2) ? builder.reshape(call.tensor(2), {}) : builder.constant(call.real("value", 0), x->dtype());
+  const Value filler =
+      call.has(2) ? builder.reshape(call.tensor(2), {}) : builder.constant(call.real("value", 0), x->dtype());
   for (size_t i = 0; i < axes.size(); ++i) {
     const Size& before = amounts[i];
     const Size& after = amounts[axes.size() + i];
@@ -134,8 +149,10 @@ Value pad(Call& call) {
       x = frontend::pad_with_border(builder, x, axes[i], max(before, 0), max(after, 0), Border::Replicate);
     } else if (mode == "wrap") {
       const Size extent = x->size(axes[i]);
-      const Term position{builder, frontend::progression(builder, extent + max(before, 0) + max(after, 0), -max(before, 0))};
-      x = frontend::take(builder, x, axes[i], floor_remainder(position, position.with(builder.size_value(extent))));
+      const Term position{
+          builder, frontend::progression(builder, extent + max(before, 0) + max(after, 0), -max(before, 0))};
+      x = frontend::take(builder, x, axes[i],
+                         floor_remainder(position, position.with(builder.size_value(extent))));
     } else {
       fail<FormatError>("expected the mode constant, reflect, edge or wrap, found {}", mode);
     }
@@ -150,7 +167,8 @@ Value center_crop_pad(Call& call) {
   for (size_t i = 0; i < axes.size(); ++i) {
     const Size growth = sizes[i] - x->size(axes[i]);
     const Size before = floor_div(max(growth, 0), 2) - floor_div(max(-growth, 0), 2);
-    x = pad_with(call.builder, x, axes[i], before, growth - before, call.builder.constant(int64_t{0}, x->dtype()));
+    x = pad_with(call.builder, x, axes[i], before, growth - before,
+                 call.builder.constant(int64_t{0}, x->dtype()));
     Shape shape = x->shape();
     shape[axes[i]] = sizes[i];
     x = call.builder.reshape(x, shape);
@@ -164,7 +182,8 @@ Value trilu(Call& call) {
   GraphBuilder& builder = call.builder;
   const Term diagonal = x.with(call.has(1) ? builder.reshape(call.tensor(1), {}) : builder.size_value(0));
   const Term column = x.with(frontend::progression(builder, x->size(-1)));
-  const Term edge = x.with(frontend::unsqueeze(builder, frontend::progression(builder, x->size(-2)), 1)) + diagonal;
+  const Term edge =
+      x.with(frontend::unsqueeze(builder, frontend::progression(builder, x->size(-2)), 1)) + diagonal;
   return where(call.flag("upper", true) ? edge <= column : column <= edge, x, x.like(0));
 }
 

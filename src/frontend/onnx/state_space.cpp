@@ -21,9 +21,23 @@ Values linear_attention(Call& call) {
     fail<FormatError>("expected the update_rule 'linear', 'gated', 'delta' or 'gated_delta', found '{}'",
                       rule);
   call.ignore({"chunk_size"});
-  const int64_t groups = positive_integer(call, "kv_num_heads");
-  const Term q = split_heads(expect_floats(call.tensor(0), "the query"), "the query",
-                             positive_integer(call, "q_num_heads"));
+  const int64_t key_heads = positive_integer(call, "kv_num_heads");
+  const int64_t query_heads = positive_integer(call, "q_num_heads");
+  const bool shares_keys = call.integer("v_num_heads", 0) != 0;
+  const int64_t groups = shares_keys ? positive_integer(call, "v_num_heads") : key_heads;
+  if (shares_keys && (query_heads != key_heads || groups % key_heads != 0)) {
+    fail<FormatError>(
+        "expected as many query heads as key heads, and a multiple for the values, found {}, {} and {}",
+        query_heads, key_heads, groups);
+  }
+  // Neighbouring heads of the values share a query and a key.
+  const auto repeated = [&](const Term& x) {
+    const Value copies = builder.broadcast(
+        unsqueeze(builder, x, 3), {x->size(0), x->size(1), x->size(2), groups / key_heads, x->size(3)});
+    return x.with(merge_axes(builder, copies, 2, 4));
+  };
+  const Term q = repeated(split_heads(expect_floats(call.tensor(0), "the query"), "the query", query_heads));
+  const Term k = repeated(split_heads(call.tensor(1), "the key", key_heads));
   const Term v = split_heads(call.tensor(2), "the value", groups);
   const Size batch = q->size(0);
   const Size length = q->size(1);
@@ -38,7 +52,7 @@ Values linear_attention(Call& call) {
   Recurrence recurrence{{call.has(3) ? Value(expect_shape(call.tensor(3), "past_state", memory).to(wide))
                                      : builder.full(memory, 0.0, wide)},
                         {by_step(q, groups, floor_div(q->size(2), groups), q->size(3)),
-                         by_step(call.tensor(1), groups, q->size(3), 1), by_step(v, groups, 1, v->size(3))}};
+                         by_step(k, groups, q->size(3), 1), by_step(v, groups, 1, v->size(3))}};
   if (decays) {
     const Term decay = split_heads(call.tensor(4), "decay", groups);
     recurrence.sequences.push_back(by_step(decay.widened().map(MapOp::Exp), groups, decay->size(3), 1));
@@ -57,11 +71,15 @@ Values linear_attention(Call& call) {
           value = (value - state.with(inner.reduce(ReduceOp::Sum, state * key, {2}))) *
                   state.with(now.sequences.back());
         state = state + key * value;
-        return std::vector<Value>{state, inner.matmul(now.sequences[0], state)};
+        Values made{state, inner.matmul(now.sequences[0], state)};
+        if (call.wants(2)) made.push_back(state);
+        return made;
       });
   const Term read =
       q.with(merge_axes(builder, builder.swap_axes(results[1], 0, 1), 2, 5)) * scale_of(call, q);
-  return {read.to(q->dtype()), builder.cast(results[0], call.has(3) ? call.tensor(3)->dtype() : q->dtype())};
+  const DType kept = call.has(3) ? call.tensor(3)->dtype() : q->dtype();
+  return {read.to(q->dtype()), builder.cast(results[0], kept),
+          call.wants(2) ? builder.cast(builder.swap_axes(results[2], 0, 1), kept) : nullptr};
 }
 
 Values causal_convolution(Call& call) {
@@ -70,7 +88,8 @@ Values causal_convolution(Call& call) {
   const Size& length = x->size(2);
   const int64_t taps = call.fixed(expect_rank(call.tensor(1), "the weight", 3)->size(2));
   const Term weight = expect_shape(call.tensor(1), "the weight", {x->size(1), 1, taps}).widened();
-  const Shape carried{x->size(0), x->size(1), taps - 1};
+  const int64_t dilation = call.has("dilation") ? positive_integer(call, "dilation") : 1;
+  const Shape carried{x->size(0), x->size(1), (taps - 1) * dilation};
   const Value past = call.has(3) ? Value(expect_shape(call.tensor(3), "past_state", carried))
                                  : builder.full(carried, 0.0, x->dtype());
   const Value all = builder.concat({past, x}, 2);
@@ -81,12 +100,12 @@ Values causal_convolution(Call& call) {
   Term sum =
       call.has(2) ? by_channel(expect_shape(call.tensor(2), "the bias", {x->size(1)})) : weight.like(-0.0);
   for (int64_t tap = 0; tap < taps; ++tap)
-    sum = sum +
-          x.with(builder.slice(all, 2, tap, length)).widened() * by_channel(builder.slice(weight, 2, tap, 1));
+    sum = sum + x.with(builder.slice(all, 2, tap * dilation, length)).widened() *
+                    by_channel(builder.slice(weight, 2, tap, 1));
   const std::string activation = call.text("activation", "none");
   if (activation != "none" && activation != "silu" && activation != "swish")
     fail<FormatError>("expected the activation 'none', 'silu' or 'swish', found '{}'", activation);
-  return {(activation == "none" ? sum : silu(sum)).to(x->dtype()), builder.slice(all, 2, length, taps - 1)};
+  return {(activation == "none" ? sum : silu(sum)).to(x->dtype()), builder.slice(all, 2, length, carried[2])};
 }
 
 constexpr Lowering table[] = {

@@ -44,6 +44,7 @@ std::span<const Lowering> microsoft_attention_lowerings();
 std::span<const Lowering> microsoft_lowerings();
 std::span<const Lowering> microsoft_quantization_lowerings();
 std::span<const Lowering> norm_lowerings();
+std::span<const Lowering> packing_lowerings();
 std::span<const Lowering> pool_lowerings();
 std::span<const Lowering> product_lowerings();
 std::span<const Lowering> quantization_lowerings();
