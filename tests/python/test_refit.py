@@ -5,9 +5,12 @@ import threading
 
 import models
 import numpy as np
+import onnx
 import pytest
 import safetensors.torch
 import torch
+import transformers
+from onnx import helper, numpy_helper
 from support import assert_matches, holder_of, on, relative_error
 from torch import nn
 
@@ -260,6 +263,36 @@ def test_checkpoint_files(device, tmp_path):
     assert value_of(engine) == 7
 
 
+def onnx_file(path, weight, axes=(1,), operator="Relu", result="sum"):
+    nodes = [helper.make_node("MatMul", ["x", "w"], [result]), helper.make_node(operator, [result], ["a"])]
+    graph = helper.make_graph(
+        [*nodes, helper.make_node("ReduceSum", ["a", "axes"], ["y"])],
+        "model",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", 1])],
+        [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
+        [
+            numpy_helper.from_array(np.full((1, 40), weight, np.float32), "w"),
+            numpy_helper.from_array(np.array(axes), "axes"),
+        ],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), path)
+    return path
+
+
+def test_onnx_files(device, tmp_path):
+    path = tmp_path / "model.onnx"
+    engine = roost.compile(onnx_file(path, 1), device=device)
+    assert engine.refit(onnx_file(path, 2, result="renamed")).updated == ["w"]
+    assert value_of(engine) == 160
+    with pytest.raises(roost.WeightError, match=r"'axes'.*cannot change"):
+        engine.refit(onnx_file(path, 3, axes=(0,)))
+    with pytest.raises(roost.WeightError, match="another graph"):
+        engine.refit(onnx_file(path, 3, operator="Tanh"))
+    assert value_of(engine) == 160
+    safetensors.torch.save_file({"module.w": torch.full((1, 40), 4.0)}, tmp_path / "w.safetensors")
+    assert value_of(roost.compile(onnx_file(path, 1), device=device, weights=tmp_path / "w.safetensors")) == 320
+
+
 def test_weights_inside_a_fallback_segment(device):
     model = Tied()
     engine = compile_for(device, model, IDS, fallback_ops=["aten.embedding"])
@@ -373,3 +406,17 @@ def test_eight_threads_see_whole_sets_of_weights_through_a_thousand_refits(devic
     assert all(seen) and set().union(*seen) == set(outputs)
     # A set of weights that leaked with each refit would come to 35 MB.
     assert growth < 8 << 20
+
+
+@pytest.mark.real_weights
+def test_berts_encoder_takes_a_second_checkpoint(device):
+    if roost.Device(device).kind == "opencl":
+        pytest.skip("it takes minutes on PoCL")
+    encoder = transformers.BertModel.from_pretrained("google-bert/bert-base-uncased").encoder
+    second = transformers.BertModel.from_pretrained("google-bert/bert-base-cased")
+    x = second.embeddings(torch.randint(1000, 20000, (1, 16)))
+    engine, expected = compile_for(device, encoder, x), second.encoder(x).last_hidden_state
+    assert relative_error(engine(on(device, x)).last_hidden_state, expected) > 0.1
+    file = transformers.utils.cached_file("google-bert/bert-base-cased", "model.safetensors")
+    assert engine.refit(file, prefix="bert.encoder.").unchanged == []
+    assert relative_error(engine(on(device, x)).last_hidden_state, expected) < 1e-4

@@ -112,6 +112,9 @@ def test_frozen_weights_follow_what_pytorch_can_see(device, home, engines_built)
     assert engines_built() == 2
     first[0].bias.add_(torch.randn(16, device=home))
     assert_matches(fast(first, x), first(x))
+    first[0].weight.data = torch.randn_like(first[0].weight)
+    assert_matches(fast(first, x), first(x))
+    assert engines_built() == 2
 
 
 class Running(torch.nn.Module):

@@ -150,3 +150,43 @@ def test_a_dla_core():
 def test_bad_devices(make, error):
     with pytest.raises(error):
         make()
+
+
+def test_refit_module_weights(device):
+    first, second, x = layers(), layers(), torch.randn(3, 8)
+    compiled = torch_tensorrt.dynamo.compile(torch.export.export(first, (x,)), device=device)
+    exported = torch.export.export(second, (x,))
+    refitted = torch_tensorrt.dynamo.refit_module_weights(compiled, exported, (x,), verify_output=True)
+    assert_matches(refitted(x), second(x))
+    assert_matches(compiled(x), first(x))
+
+    with pytest.warns(UserWarning, match="differ"):
+        same = torch_tensorrt.dynamo.refit_module_weights(
+            refitted, torch.nn.Sequential(*first[:2], torch.nn.AvgPool1d(4)), (x,), verify_output=True, in_place=True
+        )
+    assert same is refitted
+    assert_matches(same(x), second[2](first[:2](x)))
+
+
+def test_a_mutable_module_refits_for_new_weights_and_compiles_for_a_new_structure(device, tmp_path):
+    model, x = layers().extend([torch.nn.LeakyReLU(0.5)]), torch.randn(3, 8)
+    mutable = torch_tensorrt.MutableTorchTensorRTModule(model, device=device, immutable_weights=False)
+    mutable.set_expected_dynamic_shape_range(({0: torch.export.Dim("batch", min=1, max=9)},), {})
+    assert isinstance(mutable, torch.nn.Sequential)
+    assert_matches(mutable(x), model(x))
+    engine = mutable.gm.engine
+    for change in (
+        lambda: mutable.load_state_dict(layers().state_dict()),
+        lambda: mutable[0].weight.data.mul_(2),
+        lambda: model[2].bias.add_(1),
+        lambda: setattr(model, "0", torch.nn.Linear(8, 16)),
+    ):
+        change()
+        assert_matches(mutable(x[:2]), model(x[:2]))
+    assert mutable.gm.engine is engine
+
+    mutable[3].negative_slope = 3.0
+    assert_matches(mutable(-x), model(-x))
+    assert mutable.gm.engine is not engine
+    torch_tensorrt.MutableTorchTensorRTModule.save(mutable, tmp_path / "mutable.pkl")
+    assert_matches(torch_tensorrt.MutableTorchTensorRTModule.load(tmp_path / "mutable.pkl")(x), model(x))

@@ -19,6 +19,11 @@ def memory_of(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)
 
 
+def stamp_of(tensor: torch.Tensor) -> Hashable:
+    """Changes when the tensor is replaced or written to, unless through `.data` or in inference mode."""
+    return id(tensor), tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version
+
+
 def _identity(tensor: Any) -> Hashable:
     if not isinstance(tensor, torch.Tensor) or tensor.layout != torch.strided:
         return id(tensor)

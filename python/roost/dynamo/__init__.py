@@ -13,6 +13,7 @@ from torch import fx
 from torch.utils.weak import WeakIdKeyDictionary
 
 from roost._compile import compile
+from roost._pytorch.weights import stamp_of
 from roost.dynamo._engines import Engines
 from roost.dynamo._graph import SplitGraph
 from roost.errors import FallbackWarning, InputError, UnsupportedError
@@ -75,13 +76,14 @@ class _CompiledGraph:
         if not self._frozen:
             return self._live
         weights = [arguments[i] for i in self._frozen]
-        stamp = [(id(w), w.data_ptr(), 0 if w.is_inference() else w._version) for w in weights]
+        stamp = list(map(stamp_of, weights))
         with self._lock:
             known_stamp, engines = self._by_first_weight.get(weights[0], (None, None))
             if stamp != known_stamp:
                 ordered = self._split.in_memory_order(self._split.operands(arguments))
                 frozen = {i: ordered[i].detach() for i in self._frozen}
-                engines = Engines(self._split, self._options, frozen)
+                if engines is None or not engines.refit(frozen):
+                    engines = Engines(self._split, self._options, frozen)
                 self._by_first_weight[weights[0]] = (stamp, engines)
         assert isinstance(engines, Engines)
         return engines

@@ -21,7 +21,7 @@ from roost._pytorch.operations import expression_of
 from roost._pytorch.sizes import flat_pairs
 from roost._pytorch.tracer import WithKnownStrides
 from roost.dynamo._graph import SplitGraph, example_of
-from roost.errors import FormatError, InputError, UnsupportedError
+from roost.errors import FormatError, InputError, UnsupportedError, WeightError
 
 _log = logging.getLogger("roost")
 
@@ -106,6 +106,17 @@ class Engines:
                 self._refusal = None if self._engines else str(error)
                 raise
         return results
+
+    def refit(self, frozen: Mapping[int, torch.Tensor]) -> bool:
+        """False if the engines cannot take the weights, as when two that were tied have parted."""
+        with self._lock:
+            try:
+                for _, engine in self._engines:
+                    engine.refit({self._graph.sources[i].name: weight for i, weight in frozen.items()})
+            except WeightError:
+                return False
+            self._frozen = frozen
+        return True
 
     def _run_at_new_shapes(
         self, operands: Sequence[Any], inputs: list[torch.Tensor], floats: Hashable
