@@ -4,6 +4,7 @@
 
 #include "ir/operator_table.h"
 #include "ir/rewrite.h"
+#include "passes/weights/tables.h"
 
 namespace roost {
 namespace {
@@ -89,11 +90,15 @@ std::vector<Layout> find_layouts(const Graph& graph, std::vector<bool> is_needed
 Graph split_weights(const Graph& graph, WeightPlanner& planner) {
   const std::vector<bool> frontier = find_frontier(graph);
   const std::vector<Layout> layouts = find_layouts(graph, frontier);
+  const std::map<Value, Value> packed_tables = find_packed_tables(graph, layouts, frontier);
   return rewrite(graph, [&](GraphBuilder& builder, const Node& node, const std::vector<Value>&) -> Value {
     if (!frontier[node.id]) return nullptr;
-    const int64_t bytes = element_count(node.shape()).constant() * element_bytes(node.dtype());
-    return builder.weight(planner.store(layouts[node.id], node.type.device, bytes), node.dtype(),
-                          node.shape());
+    const auto packed = packed_tables.find(&node);
+    const Node& held = packed == packed_tables.end() ? node : *packed->second;
+    const int64_t bytes = element_count(held.shape()).constant() * element_bytes(held.dtype());
+    const Value weight =
+        builder.weight(planner.store(layouts[held.id], held.type.device, bytes), held.dtype(), held.shape());
+    return &held == &node ? weight : unpack_table(builder, weight, node.size(0));
   });
 }
 

@@ -27,7 +27,10 @@ class Sum(nn.Module):
 
 def adding(module, amount):
     stem = f"base_model.model.{module}"
-    return {f"{stem}.lora_A.weight": torch.ones(1, 1), f"{stem}.lora_B.default.weight": torch.full((1, 1), amount)}
+    return {
+        f"{stem}.lora_A.weight": torch.ones(1, 1),
+        f"{stem}.lora_B.default.weight": torch.full((1, 1), amount),
+    }
 
 
 @pytest.mark.parametrize("precision", [None, "fp16"])
@@ -60,12 +63,14 @@ class Layers(nn.Module):
         self.turned, self.square, self.head = Conv1D(20, 20), nn.Linear(20, 20), nn.Linear(20, 7)
 
     def forward(self, ids):
-        return self.head(self.square(self.turned(self.conv(self.embed(ids).mT).mT)).tanh())
+        return self.head(self.square(self.turned(self.conv(self.embed(ids).mT).mT.contiguous())).tanh())
 
 
 def save_adapter(folder, tensors, **config):
     safetensors.torch.save_file(tensors, folder / "adapter_model.safetensors")
-    (folder / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA", "r": 4, "lora_alpha": 8} | config))
+    (folder / "adapter_config.json").write_text(
+        json.dumps({"peft_type": "LORA", "r": 4, "lora_alpha": 8} | config)
+    )
     return folder
 
 
@@ -85,7 +90,9 @@ def test_a_peft_folder_on_every_kind_of_layer(device, precision, limit, tmp_path
         pattern = "lora_embedding_{}" if name == "embed" else "lora_{}.weight"
         tensors |= {f"{name}.{pattern.format('A')}": down, f"{name}.{pattern.format('B')}": up}
     tensors = {f"base_model.model.{name}": tensor for name, tensor in tensors.items()}
-    engine.set_adapter(save_adapter(tmp_path, tensors, use_rslora=True, alpha_pattern={"squ.re": 3}), scale=0.5)
+    engine.set_adapter(
+        save_adapter(tmp_path, tensors, use_rslora=True, alpha_pattern={"squ.re": 3}), scale=0.5
+    )
     assert relative_error(engine(on(device, ids)), model(ids)) < limit
     engine.set_adapter(None)
     assert torch.equal(engine(on(device, ids)), base)
@@ -96,7 +103,12 @@ def test_a_peft_folder_on_every_kind_of_layer(device, precision, limit, tmp_path
     [
         (adding("frist", 1.0), {}, roost.WeightError, r"'frist.weight' \(nearest: 'first.weight'\)"),
         ({"first.lora_A.weight": X}, {}, roost.WeightError, "only one of the two factors for 'first.weight'"),
-        (adding("first", 1.0) | {"base_model.model.first.lora_A.weight": torch.ones(1, 3)}, {}, roost.WeightError, "do not fit"),
+        (
+            adding("first", 1.0) | {"base_model.model.first.lora_A.weight": torch.ones(1, 3)},
+            {},
+            roost.WeightError,
+            "do not fit",
+        ),
         (adding("first", 1.0), {"use_dora": True}, roost.UnsupportedError, "use_dora"),
         (adding("first", 1.0), {"peft_type": "IA3"}, roost.UnsupportedError, "IA3"),
         (adding("first", 1.0), {"lora_alpha": "8"}, roost.FormatError, "adapter_config.json"),

@@ -107,7 +107,7 @@ def test_an_engine_without_weights_names_them_until_refits_bring_them(device):
     with pytest.raises(roost.WeightError, match="'bias', 'weight'"):
         value_of(engine)
     engine.refit({"weight": torch.full((1, 1), 7.0)}, strict=False)
-    with pytest.raises(roost.WeightError, match=": 'bias'$"):
+    with pytest.raises(roost.WeightError, match=r": 'bias'$"):
         value_of(engine)
     engine.refit(scalar_linear(4, 1))
     assert value_of(engine) == 9
@@ -216,6 +216,18 @@ def test_names_as_users_have_them(tied_engine, rename, options):
         assert_matches(roost.compile(Tied(), (IDS,), weights=weights)(IDS), model(IDS))
 
 
+def test_a_tied_weight_is_held_once(device):
+    model = Tied()
+    model.embed, model.head = nn.Embedding(1001, 24), nn.Linear(24, 1001, bias=False)
+    model.head.weight = model.embed.weight
+    ids = torch.tensor([[0, 17, 1000]])
+    engine = compile_for(device, model, ids)
+    assert engine.report.weight_bytes < 1.05 * model.embed.weight.nbytes
+    assert relative_error(engine(on(device, ids)), model(ids)) < 1e-4
+    with pytest.raises(roost.InputError, match="1001 is out of range for an axis of size 1001"):
+        engine(ids + 1)
+
+
 def test_names_that_are_refused(tied_engine):
     weights = Tied().state_dict()
     with pytest.raises(roost.WeightError, match=r"'head.weight': it is tied to 'embed.weight'.*differ"):
@@ -223,7 +235,7 @@ def test_names_that_are_refused(tied_engine):
     tied_engine.refit(weights | {"offsets": torch.arange(24.0).half()})
     with pytest.raises(roost.WeightError, match=r"'offsets'.*cannot change"):
         tied_engine.refit(weights | {"offsets": torch.zeros(24)})
-    with pytest.raises(roost.WeightError, match='prefix="bert."'):
+    with pytest.raises(roost.WeightError, match=r'prefix="bert\."'):
         tied_engine.refit({f"bert.{name}": tensor for name, tensor in weights.items()} | {"cls.bias": X})
     with pytest.raises(roost.WeightError, match=r"unknown: 'layr.bias'"):
         roost.compile(scalar_linear(1, 1), (X,)).refit({"layr.bias": torch.ones(1)}, strict=False)
@@ -255,7 +267,7 @@ def test_checkpoint_files(device, tmp_path):
 
     training["ema"] = scalar_linear(4, 1).state_dict()
     torch.save(training, tmp_path / "b.pt")
-    with pytest.raises(roost.WeightError, match="key: '(model', 'ema|ema', 'model)'"):
+    with pytest.raises(roost.WeightError, match=r"key: '(model', 'ema|ema', 'model)'"):
         engine.refit(tmp_path / "b.pt")
     engine.refit(tmp_path / "b.pt", key="ema")
     assert value_of(engine) == 9
@@ -290,7 +302,9 @@ def test_onnx_files(device, tmp_path):
         engine.refit(onnx_file(path, 3, operator="Tanh"))
     assert value_of(engine) == 160
     safetensors.torch.save_file({"module.w": torch.full((1, 40), 4.0)}, tmp_path / "w.safetensors")
-    assert value_of(roost.compile(onnx_file(path, 1), device=device, weights=tmp_path / "w.safetensors")) == 320
+    assert (
+        value_of(roost.compile(onnx_file(path, 1), device=device, weights=tmp_path / "w.safetensors")) == 320
+    )
 
 
 def test_weights_inside_a_fallback_segment(device):

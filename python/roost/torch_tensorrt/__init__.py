@@ -5,5 +5,17 @@ from roost.torch_tensorrt._compile import CompiledModule, compile
 from roost.torch_tensorrt._device import Device, DeviceType
 from roost.torch_tensorrt._files import load, save
 from roost.torch_tensorrt._input import Input, dtype
+from roost.torch_tensorrt._mutable import MutableTorchTensorRTModule
 
-__all__ = ["CompiledModule", "Device", "DeviceType", "Input", "compile", "dtype", "dynamo", "load", "save"]
+__all__ = [
+    "CompiledModule",
+    "Device",
+    "DeviceType",
+    "Input",
+    "MutableTorchTensorRTModule",
+    "compile",
+    "dtype",
+    "dynamo",
+    "load",
+    "save",
+]
