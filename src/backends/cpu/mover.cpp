@@ -192,11 +192,7 @@ std::optional<size_t> CpuMover::move(const Device& /*device*/, std::span<const M
       first = cursor.load();
     }
   };
-  if (threads == 1) {
-    work(0);
-  } else {
-    run_on_threads(threads, work);
-  }
+  run_on_threads(threads, work);
   return overflowed == moves.size() ? std::nullopt : std::optional(overflowed.load());
 }
 

@@ -63,6 +63,7 @@ class Pools {
 }  // namespace
 
 void run_on_threads(int threads, const std::function<void(int)>& work) {
+  if (threads == 1) return work(0);
   Pools& pools = Pools::instance();
   pthreadpool_t pool = pools.borrow(threads);
   const std::function<void(int)>* job = &work;

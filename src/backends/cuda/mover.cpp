@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
+#include <exception>
 #include <map>
 #include <mutex>
 #include <utility>
 
+#include "backends/cpu/threads.h"
 #include "backends/cuda/driver.h"
 #include "backends/cuda/function.h"
 #include "backends/cuda/launch.h"
@@ -20,7 +23,9 @@ constexpr int64_t tile_elements = 4096;
 constexpr size_t most_axes = 6;
 /// As many as fit into a kernel's 4 KiB of parameters.
 constexpr size_t most_moves = 23;
-constexpr int64_t pinned_bytes = 8 << 20;
+/// An upload goes in chunks. Each of its threads fills one pinned buffer while its other is on the way.
+constexpr int64_t chunk_bytes = 1 << 20;
+constexpr int64_t most_upload_threads = 16;
 
 /// These four are as in kernels/moves.cuh.
 enum class Kind : uint8_t { Bits8, Bits16, Bits32, Bits64, Float16, BFloat16, Float32, Float64 };
@@ -56,18 +61,15 @@ std::shared_ptr<Function> moves_function(const DeviceDescription& description) {
 
 /// What one device's moves share, for the life of the process.
 struct Station {
-  struct Pinned {
-    std::shared_ptr<void> memory;
-    std::shared_ptr<CUevent_st> sent;
-  };
-
   std::mutex mutex;
   std::shared_ptr<Function> function;
   std::shared_ptr<CUstream_st> stream;
   std::shared_ptr<void> overflow;
-  std::array<Pinned, 3> ring;
+  std::shared_ptr<void> pinned;
+  /// By buffer in `pinned`.
+  std::vector<std::shared_ptr<CUevent_st>> sent;
 
-  /// Needs the mutex and a DeviceScope.
+  /// These need the mutex and a DeviceScope.
   void open(const Device& device, const CompileOptions& options) {
     if (function) return;
     Backend& backend = backend_for(device);
@@ -76,6 +78,12 @@ struct Station {
     stream = make_stream(device.index());
     overflow = backend.allocate_shared(device, sizeof(int32_t));
     function = std::move(built);
+  }
+
+  void reserve_buffers(const Device& device, int64_t count) {
+    if (count <= std::ssize(sent)) return;
+    pinned = backend_for(device).allocate_shared(device, count * chunk_bytes);
+    while (std::ssize(sent) < count) sent.push_back(make_event(device.index(), CU_EVENT_DISABLE_TIMING));
   }
 };
 
@@ -190,6 +198,25 @@ Move within(Move move, const char* first, const char* last, void* pinned) {
   return move;
 }
 
+/// Converts one chunk of an upload into a pinned buffer, and queues its transfer.
+std::optional<size_t> send_chunk(const Station& station, int64_t buffer, std::span<const Move> moves,
+                                 int64_t chunk) {
+  char* pinned = static_cast<char*>(station.pinned.get()) + buffer * chunk_bytes;
+  char* first = static_cast<char*>(moves[0].to) + chunk * chunk_bytes;
+  char* last = first + std::min<int64_t>(chunk_bytes, end_of(moves.back()) - first);
+  const size_t start = std::ranges::upper_bound(moves, first, {}, end_of) - moves.begin();
+  std::vector<Move> parts;
+  for (size_t i = start; i < moves.size() && moves[i].to < last; ++i)
+    parts.push_back(within(moves[i], first, last, pinned));
+  check(driver().cuEventSynchronize(station.sent[buffer].get()), "upload weights");
+  if (const auto part = mover_for(Device()).move(Device(), parts, 1)) return start + *part;
+  check(driver().cuMemcpyAsync(device_pointer(first), device_pointer(pinned), last - first,
+                               station.stream.get()),
+        "upload weights");
+  check(driver().cuEventRecord(station.sent[buffer].get(), station.stream.get()), "upload weights");
+  return std::nullopt;
+}
+
 }  // namespace
 
 void CudaMover::prepare(const DeviceDescription& description, const CompileOptions& options) {
@@ -221,30 +248,34 @@ std::optional<size_t> CudaMover::upload(const Device& device, std::span<const Mo
   const std::lock_guard lock(station.mutex);
   const DeviceScope scope(device.index());
   station.open(device, {.cache = false});
-  std::optional<size_t> overflow;
-  char* first = moves.empty() ? nullptr : static_cast<char*>(moves[0].to);
-  for (size_t next = 0, turn = 0; next < moves.size() && !overflow; ++turn) {
-    Station::Pinned& pinned = station.ring[turn % station.ring.size()];
-    if (!pinned.memory) {
-      pinned = {backend_for(device).allocate_shared(device, pinned_bytes),
-                cuda::make_event(device.index(), CU_EVENT_DISABLE_TIMING)};
+  const int64_t chunks =
+      moves.empty() ? 0 : divide_up(end_of(moves.back()) - static_cast<char*>(moves[0].to), chunk_bytes);
+  // Pools are kept by size, so it is all the threads or one.
+  if (chunks < 2) threads = 1;
+  const int64_t lanes = std::min<int64_t>(threads, most_upload_threads);
+  station.reserve_buffers(device, 2 * lanes);
+
+  std::atomic<int64_t> next = 0;
+  std::atomic<size_t> overflowed = moves.size();
+  std::vector<std::exception_ptr> failures(lanes);
+  const auto work = [&](int lane) {
+    if (lane >= lanes) return;
+    try {
+      const DeviceScope own_scope(device.index());
+      for (int64_t turn = 0, chunk = next++; chunk < chunks; chunk = next++, ++turn) {
+        if (const auto failed = send_chunk(station, int64_t{2} * lane + turn % 2, moves, chunk))
+          overflowed = *failed;
+      }
+    } catch (...) {
+      failures[lane] = std::current_exception();
     }
-    char* last = first + std::min<int64_t>(pinned_bytes, end_of(moves.back()) - first);
-    std::vector<Move> parts;
-    for (size_t i = next; i < moves.size() && moves[i].to < last; ++i)
-      parts.push_back(within(moves[i], first, last, pinned.memory.get()));
-    // The host fills this buffer while the others are on their way.
-    check(driver().cuEventSynchronize(pinned.sent.get()), "upload weights");
-    if (const auto part = mover_for(Device()).move(Device(), parts, threads)) overflow = next + *part;
-    check(driver().cuMemcpyAsync(device_pointer(first), device_pointer(pinned.memory.get()), last - first,
-                                 station.stream.get()),
-          "upload weights");
-    check(driver().cuEventRecord(pinned.sent.get(), station.stream.get()), "upload weights");
-    while (next < moves.size() && end_of(moves[next]) <= last) ++next;
-    first = last;
-  }
+  };
+  cpu::run_on_threads(threads, work);
   check(driver().cuStreamSynchronize(station.stream.get()), "upload weights");
-  return overflow;
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+  return overflowed == moves.size() ? std::nullopt : std::optional(overflowed.load());
 }
 
 }  // namespace roost::cuda

@@ -4,7 +4,7 @@
 
 namespace roost::cuda {
 
-/// Moves by one table-driven kernel, and uploads through a ring of pinned buffers, on a stream of its own.
+/// Moves by one table-driven kernel, and uploads through pinned buffers, on a stream of its own.
 class CudaMover : public Mover {
  public:
   void prepare(const DeviceDescription& description, const CompileOptions& options) final;
