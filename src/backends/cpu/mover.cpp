@@ -15,8 +15,8 @@ namespace roost::cpu {
 namespace {
 
 constexpr int64_t tile_elements = 4096;
-/// The rows of a source that the processor can follow at once.
-constexpr int64_t most_streams = 32;
+/// Of a tile that is not one run. Small ones keep reads and writes in flight together, in few streams.
+constexpr int64_t side = 16;
 constexpr int64_t elements_for_each_thread = 1 << 17;
 
 struct alignas(cache_line) Tile {
@@ -55,13 +55,13 @@ class TiledMove {
       rows_ = *rows;
       axes.erase(rows);
     }
-    tile_columns_ = std::min(columns_.extent, transposes ? most_streams : tile_elements);
-    tile_rows_ =
-        std::min({rows_.extent, tile_elements / tile_columns_, transposes ? rows_.extent : most_streams});
+    tile_columns_ = std::min(columns_.extent, transposes ? side : tile_elements);
+    tile_rows_ = std::min({rows_.extent, tile_elements / tile_columns_, side * divide_up(side, tile_columns_)});
 
     for (const CopyAxis& axis : axes) loops_.push_back({axis, 0, 0});
     loops_.push_back({in_tiles(rows_, tile_rows_), tile_rows_, 0});
     loops_.push_back({in_tiles(columns_, tile_columns_), 0, tile_columns_});
+    std::erase_if(loops_, [](const Loop& loop) { return loop.axis.extent == 1; });
     std::ranges::sort(loops_, {}, [](const Loop& loop) { return std::abs(loop.axis.from_stride); });
     for (const Loop& loop : loops_) tile_count_ *= loop.axis.extent;
 
