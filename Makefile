@@ -19,7 +19,7 @@ OUT_OF_TREE_FILES := $(shell find examples tests/python -name '*.cpp' -o -name '
 
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: setup demo test test-gpu test-opencl bench lint format system-packages lint-packages cpp-tests
+.PHONY: setup demo test test-gpu test-opencl test-threads bench lint format system-packages lint-packages cpp-tests
 
 setup: $(VENV)/.roost-installed
 
@@ -36,6 +36,12 @@ test-gpu: cpp-tests
 
 test-opencl: cpp-tests
 	ROOST_WHOLE_OPENCL_SUITE=1 $(CPP_TESTS) --gtest_filter='*/opencl*:OpenCl*' $(ARGS)
+
+test-threads: setup
+	cmake -S . -B build-threads -G Ninja -DROOST_TESTS=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python) \
+	  -DCMAKE_CXX_FLAGS="-fsanitize=thread -g1"
+	cmake --build build-threads --target roost_tests
+	build-threads/tests/cpp/roost_tests --gtest_filter='*.Refit*/cpu*:Refit.*' $(ARGS)
 
 bench: setup
 	$(BIN)/python -m bench $(ARGS)

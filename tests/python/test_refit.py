@@ -380,6 +380,10 @@ def test_any_sequence_of_refits_equals_a_fresh_compile(device, precision, tmp_pa
                 current[name].copy_(tensor)
         expected = roost.compile(exported, device=device, precision=precision, weights=current)(ids)
         assert_matches(engine(ids), expected, rtol=0, atol=0)
+        engine.save(tmp_path / "engine.roost")
+        loaded = roost.load(tmp_path / "engine.roost")
+        assert_matches(loaded(ids), expected, rtol=0, atol=0)
+        engine = chance.choice([engine, loaded])
         for found, eager in zip(expected, model(IDS), strict=True):
             assert relative_error(found, eager) < (1e-2 if precision else 1e-4)
 
