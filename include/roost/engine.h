@@ -68,8 +68,9 @@ class Engine {
   /// does. Later refits change the base weights.
   void set_adapter(const Adapter& adapter, double scale = 1.0) const;
 
-  /// Restoring a state replays the calls that followed it. A new engine has a seed that the system picks,
-  /// and one with no random operator has a state of zeros, always.
+  /// Whether it has compiled a random operator for a device that is here.
+  bool is_random() const;
+  /// Restoring a state replays the calls that followed it. A new engine has a seed that the system picks.
   RandomState random_state() const;
   void set_random_state(const RandomState& state) const;
   void seed(uint64_t seed) const { set_random_state({seed, 0}); }

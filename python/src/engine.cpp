@@ -193,6 +193,7 @@ void bind_engine(nb::module_& module) {
             self.engine().set_random_state({seed, draws});
           },
           nb::call_guard<nb::gil_scoped_release>())
+      .def("_is_random", [](const CallableEngine& self) { return self.engine().is_random(); })
       .def("_device", [](const CallableEngine& self) { return to_string(self.engine().device()); })
       .def("_inputs", describe<&Engine::inputs>)
       .def("_outputs", describe<&Engine::outputs>)

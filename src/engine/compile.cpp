@@ -173,10 +173,11 @@ Engine compile_with_sources(const Graph& graph, const WeightSources& weights, co
     tasks.emplace_back(
         [&, i] { weight_kernels[i] = compile_weight_graph(model.weights.graphs[i], target, used); });
   run_in_parallel(tasks.size(), [&](size_t task) { tasks[task](); });
+  attach_generator(*state, std::make_shared<Generator>(), used);
 
   for (size_t i = 0; i < model.stages.size(); ++i) {
     Program& program = state->stages[i]->program;
-    attach_generator(*state, program, used);
+
     add_to_report(state->report, program, model.stages[i].placed.fallbacks);
   }
   if (state->script) {

@@ -21,6 +21,11 @@ Engine compile_stepper(CompileOptions options) {
   return compile(std::move(builder).finish(), {}, options);
 }
 
+void step(const Engine& stepper, const Tensor& state, const Tensor& seed, std::optional<Stream> stream) {
+  stepper.run(
+      {&state, 1}, [&](size_t /*index*/, const Extents& /*shape*/) { return seed; }, stream);
+}
+
 Tensor as_tensor(const RandomState& state) {
   const std::array<Scalar, 2> words{static_cast<int64_t>(state.seed), static_cast<int64_t>(state.draws)};
   return Tensor::of(DType::Int64, {2}, words);
@@ -28,58 +33,71 @@ Tensor as_tensor(const RandomState& state) {
 
 }  // namespace
 
-Generator::Generator(const CompileOptions& options) : stepper_(compile_stepper(options)) {
+Generator::Generator() {
   std::random_device entropy;
-  state_ = copy_to(as_tensor({std::uniform_int_distribution<uint64_t>()(entropy), 0}), stepper_.device());
+  state_ = as_tensor({std::uniform_int_distribution<uint64_t>()(entropy), 0});
 }
 
-void Generator::advance(const Tensor& seed, std::optional<Stream> stream) {
-  stepper_.run(
-      {&state_, 1}, [&](size_t /*index*/, const Extents& /*shape*/) { return seed; }, stream);
+void Generator::prepare(const CompileOptions& options) {
+  const std::lock_guard lock(mutex_);
+  if (stepper_) return;
+  // For hardware elsewhere it is compiled all the same, so that an engine file has its kernels.
+  const Engine stepper = compile_stepper(options);
+  if (!stepper.state().target.device.present) return;
+  state_ = copy_to(state_, stepper.device());
+  stepper_ = stepper;
+}
+
+bool Generator::is_prepared() {
+  const std::lock_guard lock(mutex_);
+  return stepper_.has_value();
 }
 
 void Generator::draw(const Tensor& seed, std::optional<Stream> stream) {
   const std::lock_guard lock(mutex_);
-  advance(seed, stream);
+  step(stepper_.value(), state_, seed, stream);
+}
+
+Tensor Generator::settle() {
+  if (!stepper_) return state_;
+  const Tensor seed = Tensor::empty(DType::Int64, {2});
+  step(*stepper_, state_, seed, std::nullopt);
+  overwrite(seed);
+  return seed;
+}
+
+void Generator::overwrite(const Tensor& state) {
+  copy_tensor(state_, state, {state_.device(), {}});
+  drain(state_.device(), {});
 }
 
 RandomState Generator::state() {
-  const Tensor seed = Tensor::empty(DType::Int64, {2});
   const std::lock_guard lock(mutex_);
-  // A draw is what waits for the earlier ones, whichever streams they are on. It is then taken back.
-  advance(seed, std::nullopt);
-  copy_tensor(state_, seed, {state_.device(), {}});
-  drain(state_.device(), {});
-  const auto* words = static_cast<const uint64_t*>(seed.data());
+  const Tensor settled = settle();
+  const auto* words = static_cast<const uint64_t*>(settled.data());
   return {words[0], words[1]};
 }
 
 void Generator::set_state(const RandomState& state) {
   const std::lock_guard lock(mutex_);
-  advance(Tensor::empty(DType::Int64, {2}), std::nullopt);
-  copy_tensor(state_, as_tensor(state), {state_.device(), {}});
-  drain(state_.device(), {});
+  settle();
+  overwrite(as_tensor(state));
 }
 
-RandomState Engine::random_state() const {
-  return state_->generator ? state_->generator->state() : RandomState{};
-}
+bool Engine::is_random() const { return state_->generator->is_prepared(); }
+RandomState Engine::random_state() const { return state_->generator->state(); }
+void Engine::set_random_state(const RandomState& state) const { state_->generator->set_state(state); }
 
-void Engine::set_random_state(const RandomState& state) const {
-  if (state_->generator) state_->generator->set_state(state);
-}
-
-void attach_generator(Engine::State& state, Program& program, const CompileOptions& options) {
-  if (std::ranges::count(program.plan.buffers, BufferRole::Seed, &Buffer::role) == 0) return;
-  if (!state.target.device.present) {
-    // Only so that the engine's file has its kernel.
-    compile_stepper(options);
-    return;
+void attach_generator(Engine::State& state, std::shared_ptr<Generator> generator,
+                      const CompileOptions& options) {
+  state.generator = std::move(generator);
+  for (const auto& stage : state.stages) {
+    if (std::ranges::count(stage->program.plan.buffers, BufferRole::Seed, &Buffer::role) == 0) continue;
+    state.generator->prepare(options);
+    stage->program.draw_seed = [generator = state.generator](const Tensor& seed, Stream stream) {
+      generator->draw(seed, stream);
+    };
   }
-  if (!state.generator) state.generator = std::make_shared<Generator>(options);
-  program.draw_seed = [generator = state.generator](const Tensor& seed, Stream stream) {
-    generator->draw(seed, stream);
-  };
 }
 
 }  // namespace roost

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
+#include <optional>
 
 #include "roost/engine.h"
 #include "runtime/program.h"
@@ -12,7 +14,11 @@ namespace roost {
 class Generator {
  public:
   /// It starts from a seed that the system picks.
-  explicit Generator(const CompileOptions& options);
+  Generator();
+
+  /// Moves the state to the device, once. Most engines never need that.
+  void prepare(const CompileOptions& options);
+  bool is_prepared();
 
   /// Queues writing the state to `seed`, which is Int64 [2], and then advancing it.
   void draw(const Tensor& seed, std::optional<Stream> stream);
@@ -21,15 +27,18 @@ class Generator {
   void set_state(const RandomState& state);
 
  private:
-  void advance(const Tensor& seed, std::optional<Stream> stream);
+  /// Waits for the earlier draws, whichever streams they are on, and gives the state after them.
+  Tensor settle();
+  void overwrite(const Tensor& state);
 
-  /// With one caller at a time the engine keeps to one context, which orders the draws across streams.
+  /// With one caller at a time the stepper keeps to one context, which orders the draws across streams.
   std::mutex mutex_;
-  Engine stepper_;
+  std::optional<Engine> stepper_;
   Tensor state_;
 };
 
-/// If the program has a Seed, has it draw from the engine's generator, which is made on first need.
-void attach_generator(Engine::State& state, Program& program, const CompileOptions& options);
+/// Has the engine's stages draw from `generator`, which becomes the engine's.
+void attach_generator(Engine::State& state, std::shared_ptr<Generator> generator,
+                      const CompileOptions& options);
 
 }  // namespace roost

@@ -43,7 +43,7 @@ struct Engine::State {
 
   /// Null unless it is an ONNX model that some calls need another graph of.
   std::shared_ptr<Variants> variants;
-  /// Null if nothing is random.
+  /// Its variants share it.
   std::shared_ptr<Generator> generator;
   std::unique_ptr<WeightNames> names;
   /// Before the stages, so that their calls in flight end before it goes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "engine/generator.h"
 #include "engine/state.h"
 #include "engine/weights.h"
 #include "frontend/onnx/import.h"
@@ -102,6 +103,7 @@ Variants::Variant Variants::build(const Engine::State& parent, std::span<const D
   std::erase_if(options.fallback_ops,
                 [&](const std::string& name) { return !has_source(imported->graph, name); });
   variant.engine = compile(imported->graph, imported->weights, options);
+  attach_generator(variant.engine->state(), parent.generator, options);
   return variant;
 }
 

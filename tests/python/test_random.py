@@ -9,6 +9,7 @@ from support import compile_function, on, vector
 from torch import distributions
 
 import roost
+import roost.dynamo
 
 COUNT = 20_000
 # The Kolmogorov-Smirnov distance that a sample of the right distribution exceeds once in a million times.
@@ -89,6 +90,18 @@ def test_a_state_replays_a_call_and_a_seed_starts_over(device):
     assert engine(x).tolist() != first[0]
     with pytest.raises(roost.InputError, match="integer seed"):
         engine.seed(0.5)
+
+
+def test_manual_seed_decides_under_torch_compile(device):
+    fast, x = (
+        torch.compile(lambda x: x + torch.rand_like(x), backend="roost", options={"device": device}),
+        torch.zeros(8, device=device),
+    )
+    series = []
+    for _ in range(2):
+        torch.manual_seed(4)
+        series.append([fast(x).tolist() for _ in range(2)])
+    assert series[0] == series[1] and series[0][0] != series[0][1]
 
 
 def test_concurrent_calls_never_draw_alike(device):

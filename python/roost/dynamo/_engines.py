@@ -95,7 +95,7 @@ class Engines:
         if isinstance(known, str):
             raise UnsupportedError(known)
         if known is not None:
-            return known(*inputs)  # type: ignore[no-any-return]
+            return _call(known, inputs)
         with self._lock:
             if len(self._by_shapes) >= _MOST_SHAPES:
                 self._by_shapes.clear()
@@ -127,13 +127,13 @@ class Engines:
                 # An earlier call's fault must not pass for a refusal of these shapes.
                 engine.synchronize()
                 with contextlib.suppress(InputError):
-                    return engine, engine(*inputs)
+                    return engine, _call(engine, inputs)
         if len(self._engines) >= _MOST_ENGINES:
             raise UnsupportedError(f"its sizes and numbers have needed {_MOST_ENGINES} engines already")
         engine = self._compile(operands, inputs)
         _log.info("compiled a graph of torch.compile:\n%s", engine.report)
         self._engines.append((fixed, engine))
-        return engine, engine(*inputs)
+        return engine, _call(engine, inputs)
 
     def _compile(self, operands: Sequence[Any], inputs: list[torch.Tensor]) -> Engine:
         """For a range of shapes if the graph allows one, else for these."""
@@ -197,6 +197,13 @@ class Engines:
 
         vars(module)["forward"] = forward
         return module
+
+
+def _call(engine: Engine, inputs: list[torch.Tensor]) -> Sequence[Any]:
+    # Code under torch.compile expects torch.manual_seed to decide its random numbers.
+    if engine._is_random() and not (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()):
+        engine.seed(int(torch.randint(2**62, (), device="cpu")))
+    return engine(*inputs)  # type: ignore[no-any-return]
 
 
 def _carrier(integer: int, accelerator: torch.device | None) -> torch.Tensor:
