@@ -5,6 +5,8 @@
 
 #include "bindings.h"
 #include "frontend/aten/lower.h"
+#include "frontend/aten/table.h"
+#include "frontend/onnx/table.h"
 #include "target/calls.h"
 #include "tensors.h"
 #include "weights.h"
@@ -111,6 +113,11 @@ bool lower_alike(nb::handle first, nb::handle second, const nb::dict& ranges) {
 void bind_frontend(nb::module_& module) {
   nb::class_<Graph>(module, "Graph").def("__str__", [](const Graph& graph) { return to_string(graph); });
   module.def("has_lowering", aten::has_lowering);
+  module.def("operator_tables", [] {
+    std::vector<std::string_view> onnx_names;
+    for (const auto& entry : onnx::all_lowerings()) onnx_names.push_back(entry.first);
+    return nb::make_tuple(aten::lowered_operators(), onnx_names);
+  });
   module.def("has_custom_kernel", has_custom_kernel);
   module.def("traced_ranges", traced_ranges);
   module.def("lower_alike", lower_alike);

@@ -17,4 +17,12 @@ Eliminated eliminate(GraphBuilder& builder, Value matrix, Value right = nullptr)
 
 Value determinant(GraphBuilder& builder, Value matrix);
 
+struct Cholesky {
+  Value lower;
+  /// [..., N]: the squares of its diagonal, which are all positive if the matrix is positive definite.
+  Term pivots;
+};
+/// Reads only the lower triangle.
+Cholesky cholesky(GraphBuilder& builder, Value matrix);
+
 }  // namespace roost::frontend

@@ -17,7 +17,9 @@ Complex operator*(const Complex& a, const Complex& b) {
   return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
 }
 
-Complex moved(const Complex& x, const auto& move) { return {x.real.with(move(x.real)), x.real.with(move(x.imaginary))}; }
+Complex moved(const Complex& x, const auto& move) {
+  return {x.real.with(move(x.real)), x.real.with(move(x.imaginary))};
+}
 
 Complex conjugate(const Complex& x) { return {x.real, -x.imaginary}; }
 
@@ -30,7 +32,8 @@ Complex roots(const Term& turns, int64_t period, DType dtype) {
 
 Complex root_table(const Term& like, int64_t rows, int64_t columns, int64_t period) {
   GraphBuilder& builder = like.builder();
-  return roots(like.with(builder.iota({rows, columns}, 0)) * like.with(builder.iota({rows, columns}, 1)), period, like->dtype());
+  return roots(like.with(builder.iota({rows, columns}, 0)) * like.with(builder.iota({rows, columns}, 1)),
+               period, like->dtype());
 }
 
 Complex by_matrix(const Complex& x, int64_t length) {
@@ -38,14 +41,17 @@ Complex by_matrix(const Complex& x, int64_t length) {
   const auto times = [](const Term& a, const Term& b) { return a.with(a.builder().matmul(a, b)); };
   const Complex of_real{times(x.real, matrix.real), times(x.real, matrix.imaginary)};
   if (uniform_value(x.imaginary) == Scalar(0.0)) return of_real;
-  return {of_real.real - times(x.imaginary, matrix.imaginary), of_real.imaginary + times(x.imaginary, matrix.real)};
+  return {of_real.real - times(x.imaginary, matrix.imaginary),
+          of_real.imaginary + times(x.imaginary, matrix.real)};
 }
 
 /// Cooley and Tukey's: transforms of length `first`, a twist, and transforms of length `second`.
 Complex by_factors(const Complex& x, int64_t first, int64_t second) {
   GraphBuilder& builder = x.real.builder();
   const auto turn = [&](Value part) { return builder.swap_axes(part, -1, -2); };
-  const Complex columns = fourier(moved(x, [&](Value part) { return turn(split_axis(builder, part, -1, {first, second})); }));
+  const Complex columns = fourier(moved(x, [&](Value part) {
+    return turn(split_axis(builder, part, -1, {first, second}));
+  }));
   const Complex rows = fourier(moved(columns * root_table(x.real, second, first, first * second), turn));
   return moved(rows, [&](Value part) { return builder.reshape(turn(part), x.real->shape()); });
 }
@@ -57,9 +63,12 @@ Complex by_chirp(const Complex& x, int64_t length) {
   const auto chirp = [&](const Term& n) { return roots(n * n, 2 * length, x.real->dtype()); };
   const Term position = x.real.with(progression(builder, padded));
   const Complex weights = chirp(x.real.with(progression(builder, length)));
-  const Complex filter = conjugate(chirp(position.map(MapOp::Min, position.like(static_cast<double>(padded)) - position)));
-  const Complex signal = moved(x * weights, [&](Value part) { return builder.pad(part, -1, 0, padded - length, 0.0); });
-  return weights * moved(inverse_fourier(fourier(signal) * fourier(filter)), [&](Value part) { return builder.slice(part, -1, 0, length); });
+  const Complex filter =
+      conjugate(chirp(position.map(MapOp::Min, position.like(static_cast<double>(padded)) - position)));
+  const Complex signal =
+      moved(x * weights, [&](Value part) { return builder.pad(part, -1, 0, padded - length, 0.0); });
+  return weights * moved(inverse_fourier(fourier(signal) * fourier(filter)),
+                         [&](Value part) { return builder.slice(part, -1, 0, length); });
 }
 
 }  // namespace

@@ -18,4 +18,9 @@ Term digamma(const Term& x);
 /// The modified Bessel function of the first kind, of order 0 or 1; if `scaled`, times exp(-|x|).
 Term bessel_i(const Term& x, int order, bool scaled);
 
+/// The same of the second kind; if `scaled`, times exp(x).
+Term bessel_k(const Term& x, int order, bool scaled);
+/// Hurwitz's: the sum of (q + k)^-s over k = 0, 1, 2...
+Term zeta(const Term& s, const Term& q);
+
 }  // namespace roost::frontend

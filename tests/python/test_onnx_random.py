@@ -75,7 +75,8 @@ def test_nodes_draw_apart_and_a_seed_attribute_repeats_across_engines(device):
 
 def test_an_engine_that_compiles_at_its_calls_has_one_generator(device):
     model = parse(
-        "g (float[2, 3] x, int64[1] axes) => (float[a, b] y) { sum = ReduceSum(x, axes) y = RandomNormalLike(sum) }"
+        "g (float[2, 3] x, int64[1] axes) => (float[a, b] y) "
+        "{ s = ReduceSum(x, axes) y = RandomNormalLike(s) }"
     )
     engine, x = roost.compile(model, device=device), np.zeros((2, 3), np.float32)
     series = []

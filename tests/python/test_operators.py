@@ -8,6 +8,9 @@ from torch.utils import _pytree as pytree
 import roost
 from roost._pytorch.operators import FallbackOps
 
+# These have operators whose sizes depend on values, or whose results depend on strides.
+NEVER_IN_PYTORCH = ("sizes that depend on values", "linear algebra")
+
 
 def sample(rows, dtype):
     """Floats are multiples of 1/16, so that 16-bit types hold them and their sums exactly."""
@@ -67,7 +70,7 @@ def test_dynamic_shapes(family, device):
         assert_family_matches(engine, function, count, dtype, device)
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "sizes that depend on values"])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in NEVER_IN_PYTORCH])
 def test_every_operator_also_runs_in_pytorch(family, device, monkeypatch):
     monkeypatch.setattr(FallbackOps, "__contains__", lambda _, target: target.startswith("aten."))
     dtype, function = FAMILIES[family][0][0], family_function(family)

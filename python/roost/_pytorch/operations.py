@@ -10,6 +10,8 @@ import sympy
 import torch
 from torch import fx
 from torch._ops import HigherOrderOperator, OpOverload
+from torch._prims_common import make_contiguous_strides_for
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from roost._input import dtype_name
 from roost._program import Argument, Body, Operation, Reference, Result, TracedTensor
@@ -160,6 +162,8 @@ class Operations:
             for key, part in values.items()
         ]
         called, arguments = target_name(target), dict(zip(keys, args, strict=False)) | kwargs
+        if called.startswith("aten.as_strided"):
+            arguments["is_dense"] = self._fills_own_memory(arguments["self"])
         obstacle = obstacle_to_fallback(target, arguments, values.values())
         requested = not obstacle and called in self._fallback_ops
         bodies = tuple(map(self._body, _graphs_of(node)))
@@ -169,6 +173,19 @@ class Operations:
         self._values |= values
         self.all.append(operation)
         return [Reference(key) for key in values] if is_list else Reference(name)
+
+    def _fills_own_memory(self, operand: Argument) -> bool:
+        """Whether the graph made the tensor, and laid it out in row-major order. An input may lie anyhow."""
+        if not isinstance(operand, Reference) or self._memory[operand.name] in self._sources:
+            return False
+        tensor = self._values[operand.name]
+        size = tensor.numel() * tensor.element_size()
+        return statically_known_true(size == tensor.untyped_storage().nbytes()) and all(
+            statically_known_true(stride == dense) or statically_known_true(extent == 1)
+            for extent, stride, dense in zip(
+                tensor.shape, tensor.stride(), make_contiguous_strides_for(tensor.shape), strict=True
+            )
+        )
 
     def _body(self, module: fx.GraphModule) -> Body:
         inner = Operations(module, self._fallback_ops)

@@ -1,7 +1,8 @@
 """Replaces the rules by which a PyTorch trace gives results other types than a real run does.
 
 It steps through a recurrent layer, which fixes the sequence's length and gives an LSTM's final states an
-extra axis. And it gives the positions and counts of `unique` and `bincount` their operand's dtype.
+extra axis. It gives the positions and counts of `unique` and `bincount` their operand's dtype. And it bounds
+the length of `masked_select` before broadcasting.
 """
 
 from __future__ import annotations
@@ -48,6 +49,10 @@ def _bincount(rule: Callable[..., Any], mode: Any, op: Any, x: Any, weights: Any
     return counts.to(torch.float32 if weights.dtype == torch.float32 else torch.float64)
 
 
+def _masked_select(rule: Callable[..., Any], mode: Any, op: Any, x: Any, mask: Any) -> Any:
+    return rule(mode, op, *torch.broadcast_tensors(x, mask))
+
+
 @contextlib.contextmanager
 def corrected_shape_rules() -> Iterator[None]:
     def install(op: Any, table: dict[Any, Any], key: Any, rule: Callable[..., Any]) -> None:
@@ -59,6 +64,7 @@ def corrected_shape_rules() -> Iterator[None]:
         *((op, decomposition_table, op, _recurrent) for op in _LAYERS),
         *((op, op_implementations_dict, op, _unique) for op in _UNIQUES),
         (aten.bincount.default, op_implementations_dict, aten.bincount.default, _bincount),
+        (aten.masked_select.default, op_implementations_dict, aten.masked_select.default, _masked_select),
     ]
     with contextlib.ExitStack() as restore:
         for op, table, key, correction in corrections:

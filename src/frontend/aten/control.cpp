@@ -31,7 +31,8 @@ Value tensor_of(GraphBuilder& builder, const Item& item) {
   if (const auto* tensor = item.as<Value>()) return *tensor;
   if (const auto* number = item.as<Number>()) return number->value;
   if (const auto* size = item.as<Size>()) return builder.size_value(*size);
-  if (const auto* truth = item.as<Truth>()) return builder.cast(builder.size_value(truth->value), DType::Bool);
+  if (const auto* truth = item.as<Truth>())
+    return builder.cast(builder.size_value(truth->value), DType::Bool);
   if (const auto* flag = item.as<bool>()) return builder.constant(*flag, DType::Bool);
   if (const auto* real = item.as<double>()) return builder.constant(*real, DType::Float64);
   fail<UnsupportedError>("it may pass on only tensors and numbers");
@@ -40,14 +41,16 @@ Value tensor_of(GraphBuilder& builder, const Item& item) {
 std::vector<Value> tensors_of(GraphBuilder& builder, const Items& items) {
   std::vector<Value> values;
   values.reserve(items.size());
-  for (const Item& item : items) values.push_back(builder.transfer(tensor_of(builder, item), Device::target()));
+  for (const Item& item : items)
+    values.push_back(builder.transfer(tensor_of(builder, item), Device::target()));
   return values;
 }
 
 /// The reverse, for values that stand in the place of `models`.
 Items items_like(const Items& models, std::span<const Value> values) {
   Items items;
-  for (size_t i = 0; i < models.size(); ++i) items.push_back(models[i].as<Value>() ? Item{values[i]} : Item{Number{values[i]}});
+  for (size_t i = 0; i < models.size(); ++i)
+    items.push_back(models[i].as<Value>() ? Item{values[i]} : Item{Number{values[i]}});
   return items;
 }
 
@@ -76,7 +79,8 @@ Item cond(Call& call) {
     operands = capture.operands();
     bodies.push_back(finished(std::move(body), outputs));
   }
-  return {items_like(results, call.builder.branch(as_condition(call.builder, call.item("a")), std::move(bodies[0]), std::move(bodies[1]), operands))};
+  return {items_like(results, call.builder.branch(as_condition(call.builder, call.item("a")),
+                                                  std::move(bodies[0]), std::move(bodies[1]), operands))};
 }
 
 /// (condition, step, carried, fixed)
@@ -91,13 +95,15 @@ Item while_loop(Call& call) {
   body.input("trip", DType::Int64, {});
   std::vector<Value> state;
   state.reserve(carried.size());
-  for (const Value value : carried) state.push_back(body.input("state " + std::to_string(state.size()), value->dtype(), value->shape()));
+  for (const Value value : carried)
+    state.push_back(body.input("state " + std::to_string(state.size()), value->dtype(), value->shape()));
   Captures capture(&body);
   const Items fixed = captured(call.list("d"), capture);
   const Items next = call.run_body(1, body, joined(items_like(start, state), fixed));
   std::vector<Value> outputs = tensors_of(body, next);
   outputs.insert(outputs.begin(), as_condition(body, call.run_body(0, body, joined(next, fixed)).at(0)));
-  return {items_like(start, builder.loop(nullptr, begins, finished(std::move(body), outputs), carried, capture.operands()))};
+  return {items_like(
+      start, builder.loop(nullptr, begins, finished(std::move(body), outputs), carried, capture.operands()))};
 }
 
 /// The graph takes the state, a slice of each sequence and the fixed operands. It gives the next state first.
@@ -108,11 +114,14 @@ Item over_slices(Call& call, const Items& start, std::string_view sequences, std
     GraphBuilder& builder = trip.builder();
     Items operands = items_like(start, state);
     for (const Value sequence : whole) operands.push_back({builder.gather(capture(sequence), {trip})});
-    const std::vector<Value> given = tensors_of(builder, call.run_body(0, builder, joined(operands, captured(call.list(fixed), capture))));
+    const std::vector<Value> given =
+        tensors_of(builder, call.run_body(0, builder, joined(operands, captured(call.list(fixed), capture))));
     if (given.size() < state.size()) fail<FormatError>("its graph gives too few results");
-    return frontend::Iterated{{given.begin(), given.begin() + std::ssize(state)}, {given.begin() + std::ssize(state), given.end()}};
+    return frontend::Iterated{{given.begin(), given.begin() + std::ssize(state)},
+                              {given.begin() + std::ssize(state), given.end()}};
   };
-  frontend::Iterated done = frontend::iterate(call.builder, whole.at(0)->size(0), tensors_of(call.builder, start), step);
+  frontend::Iterated done =
+      frontend::iterate(call.builder, whole.at(0)->size(0), tensors_of(call.builder, start), step);
   done.state.insert(done.state.end(), done.emitted.begin(), done.emitted.end());
   return list_of(done.state);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/fail.h"
 #include "frontend/aten/subscripts.h"
 #include "frontend/aten/table.h"
 #include "frontend/indexing.h"
@@ -67,6 +68,14 @@ Value unfold(Call& call) {
   return move_axis(call.builder, take(call.builder, x, axis, windows), axis + 1, -1);
 }
 
+/// The front end vouches for an operand that fills its memory in row-major order.
+Value as_strided(Call& call) {
+  if (!call.flag("is_dense")) fail<UnsupportedError>("it depends on how a tensor lies in memory");
+  const Value positions =
+      call.builder.add(op::Iota{call.sizes("size"), call.size("storage_offset", 0), call.sizes("stride")});
+  return call.builder.gather(merge_axes(call.builder, call.self(), 0, call.self()->rank()), {positions});
+}
+
 Value one_hot(Call& call) {
   Size count = call.size("num_classes", -1);
   if (count == -1) {
@@ -82,9 +91,16 @@ Value one_hot(Call& call) {
 }
 
 constexpr Lowering table[] = {
-    {"aten._unsafe_index", index}, {"aten.diagonal", diagonal}, {"aten.embedding", embedding},
-    {"aten.gather", gather},       {"aten.index", index},       {"aten.index_select", index_select},
-    {"aten.one_hot", one_hot},     {"aten.take", take_flat},    {"aten.unfold", unfold},
+    {"aten._unsafe_index", index},
+    {"aten.as_strided", as_strided},
+    {"aten.diagonal", diagonal},
+    {"aten.embedding", embedding},
+    {"aten.gather", gather},
+    {"aten.index", index},
+    {"aten.index_select", index_select},
+    {"aten.one_hot", one_hot},
+    {"aten.take", take_flat},
+    {"aten.unfold", unfold},
 };
 
 }  // namespace

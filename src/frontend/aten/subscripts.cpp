@@ -21,7 +21,8 @@ bool is_mask(Value index) { return index->dtype() == DType::Bool || index->dtype
 
 Value at_least_vector(GraphBuilder& builder, Value x) { return x->rank() == 0 ? builder.reshape(x, {1}) : x; }
 
-Subscripts::Subscripts(GraphBuilder& builder, Value x, const std::vector<Item>& entries) : builder_(builder), x_(x) {
+Subscripts::Subscripts(GraphBuilder& builder, Value x, const std::vector<Item>& entries)
+    : builder_(builder), x_(x) {
   int axis = 0;
   for (const Item& entry : entries) {
     const Value* given = entry.as<Value>();
@@ -33,7 +34,8 @@ Subscripts::Subscripts(GraphBuilder& builder, Value x, const std::vector<Item>& 
     } else {
       if ((*given)->rank() == 0) x_ = frontend::unsqueeze(builder, x_, axis);
       const Value mask = builder.cast(at_least_vector(builder, *given), DType::Bool);
-      std::ranges::copy(frontend::unravel(builder, frontend::true_positions(builder, mask), mask->shape()), std::back_inserter(indices_));
+      std::ranges::copy(frontend::unravel(builder, frontend::true_positions(builder, mask), mask->shape()),
+                        std::back_inserter(indices_));
       for (const Size& size : mask->shape()) {
         builder.require(equal(size, x_->size(axis)).requirement());
         order_.push_back(axis++);
@@ -68,7 +70,8 @@ Value Subscripts::write(Value values, std::optional<ReduceOp> fold) const {
   const Shape shape = read()->shape();
   while (values->rank() > std::ssize(shape)) values = frontend::drop_axes(builder_, values, {0});
   const Value updates = builder_.transpose(builder_.broadcast(values, shape), inverse(result_order()));
-  return builder_.transpose(builder_.scatter(builder_.transpose(x_, order_), updates, indices_, fold), inverse(order_));
+  return builder_.transpose(builder_.scatter(builder_.transpose(x_, order_), updates, indices_, fold),
+                            inverse(order_));
 }
 
 }  // namespace roost::aten

@@ -11,11 +11,12 @@ constexpr std::string_view in_place_special = "aten.__i";
 std::map<std::string_view, const Lowering*> whole_table() {
   std::map<std::string_view, const Lowering*> table;
   for (const auto family :
-       {activation_lowerings, binary_lowerings,    control_lowerings,    convolution_lowerings,
-        factory_lowerings,    gather_lowerings,    norm_lowerings,       number_lowerings,
-        ordering_lowerings,   pool_lowerings,      product_lowerings,    random_lowerings,
-        recurrent_lowerings,  reduction_lowerings, resampling_lowerings, scatter_lowerings,
-        slice_lowerings,      special_lowerings,   unary_lowerings,      view_lowerings}) {
+       {activation_lowerings, binary_lowerings,   control_lowerings,        convolution_lowerings,
+        factory_lowerings,    gather_lowerings,   linear_algebra_lowerings, norm_lowerings,
+        number_lowerings,     ordering_lowerings, polynomial_lowerings,     pool_lowerings,
+        product_lowerings,    random_lowerings,   recurrent_lowerings,      reduction_lowerings,
+        resampling_lowerings, scatter_lowerings,  slice_lowerings,          special_lowerings,
+        unary_lowerings,      view_lowerings}) {
     for (const Lowering& lowering : family()) table.emplace(lowering.name(), &lowering);
   }
   return table;

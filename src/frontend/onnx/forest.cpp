@@ -55,7 +55,9 @@ Tensor weight_table(const Forest& forest, ReduceOp fold, DType dtype) {
       if (target < 0 || target >= forest.targets)
         fail<FormatError>("expected one of the {} targets, found {}", forest.targets, target);
       auto& entry = std::get<double>(table[id * forest.targets + target]);
-      entry = fold == ReduceOp::Sum ? entry + weight : (fold == ReduceOp::Min ? std::min(entry, weight) : std::max(entry, weight));
+      entry = fold == ReduceOp::Sum
+                  ? entry + weight
+                  : (fold == ReduceOp::Min ? std::min(entry, weight) : std::max(entry, weight));
     }
   }
   return Tensor::of(dtype, {count, forest.targets}, table);
@@ -84,12 +86,16 @@ Term evaluate_forest(const Forest& forest, const Term& x, ReduceOp fold) {
     const auto read = [&](Value table) { return node.with(trip.builder().gather(capture(table), {node})); };
     const Term value = node.with(frontend::take_along(trip.builder(), capture(x), 1, read(features)));
     const Term split = read(splits);
-    const Term outcome = where(value < split, node.like(Forest::Less),
-              where(value == split, node.like(Forest::Equal), where(value > split, node.like(Forest::Greater), node.like(Forest::Missing))));
-    return frontend::Iterated{{where(read(is_leaf), node, where((read(tests) & outcome) != 0.0, read(if_true), read(if_false)))}};
+    const Term outcome =
+        where(value < split, node.like(Forest::Less),
+              where(value == split, node.like(Forest::Equal),
+                    where(value > split, node.like(Forest::Greater), node.like(Forest::Missing))));
+    return frontend::Iterated{
+        {where(read(is_leaf), node, where((read(tests) & outcome) != 0.0, read(if_true), read(if_false)))}};
   };
   const std::vector<Scalar> roots(forest.roots.begin(), forest.roots.end());
-  const Value start = builder.broadcast(builder.literal(Tensor::of(DType::Int64, {std::ssize(roots)}, roots)), {x->size(0), std::ssize(roots)});
+  const Value start = builder.broadcast(builder.literal(Tensor::of(DType::Int64, {std::ssize(roots)}, roots)),
+                                        {x->size(0), std::ssize(roots)});
   const Value leaves = frontend::iterate(builder, depth, {start}, descend).state[0];
   const Value weights = builder.gather(builder.literal(weight_table(forest, fold, x->dtype())), {leaves});
   const Term folded = x.with(frontend::drop_axes(builder, builder.reduce(fold, weights, {1}), {1}));

@@ -29,7 +29,8 @@ struct Forest {
 };
 
 /// Walks every tree for each row of `x` [N, F], and gives [N, targets]: the fold of the weights at the leaves
-/// that it reaches, or 0 where there is none. Throws FormatError for a link that leads nowhere or in a circle.
+/// that it reaches, or 0 where there is none. Throws FormatError for a link that leads nowhere or in a
+/// circle.
 frontend::Term evaluate_forest(const Forest& forest, const frontend::Term& x, ReduceOp fold);
 
 }  // namespace roost::onnx

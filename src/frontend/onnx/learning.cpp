@@ -30,7 +30,8 @@ int64_t number_of(std::span<const std::string_view> names, std::string_view name
 
 template <class T>
 const T& entry(const std::vector<T>& list, int64_t index, std::string_view name) {
-  if (index < 0 || index >= std::ssize(list)) fail<FormatError>("{} has {} entries, but entry {} is needed", name, list.size(), index);
+  if (index < 0 || index >= std::ssize(list))
+    fail<FormatError>("{} has {} entries, but entry {} is needed", name, list.size(), index);
   return list[index];
 }
 
@@ -54,8 +55,10 @@ std::vector<double> numbers_in(Call& call, const std::string& name, bool is_tens
 /// The first input as a matrix of floats, in which a vector is one row.
 Term samples(Call& call) {
   const Term x = call.tensor(0);
-  if (x->rank() != 1 && x->rank() != 2) fail<FormatError>("expected rank 1 or 2, found {}", to_string(x->shape()));
-  return x.with(x->rank() == 1 ? unsqueeze(call.builder, x, 0) : Value(x)).to(x->dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
+  if (x->rank() != 1 && x->rank() != 2)
+    fail<FormatError>("expected rank 1 or 2, found {}", to_string(x->shape()));
+  return x.with(x->rank() == 1 ? unsqueeze(call.builder, x, 0) : Value(x))
+      .to(x->dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
 }
 
 Term transformed(const Term& scores, int64_t transform) {
@@ -86,8 +89,10 @@ Value binarizer(Call& call) {
 }
 
 Value scaler(Call& call) {
-  const Term x = call.tensor(0).to(call.tensor(0)->dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
-  return ((x - listed(x, call.reals("offset", {0}))) * listed(x, call.reals("scale", {1}))).to(DType::Float32);
+  const Term x =
+      call.tensor(0).to(call.tensor(0)->dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
+  return ((x - listed(x, call.reals("offset", {0}))) * listed(x, call.reals("scale", {1})))
+      .to(DType::Float32);
 }
 
 Value normalizer(Call& call) {
@@ -96,15 +101,18 @@ Value normalizer(Call& call) {
   const int64_t kind = number_of(norms, call.text("norm", "MAX"));
   const Term terms = kind == 0 ? x : (kind == 1 ? x.map(MapOp::Abs) : x * x);
   const Term folded = x.with(call.builder.reduce(kind == 0 ? ReduceOp::Max : ReduceOp::Sum, terms, {1}));
-  return call.builder.reshape(where(folded == 0.0, x, x / (kind == 2 ? folded.map(MapOp::Sqrt) : folded)), call.tensor(0)->shape());
+  return call.builder.reshape(where(folded == 0.0, x, x / (kind == 2 ? folded.map(MapOp::Sqrt) : folded)),
+                              call.tensor(0)->shape());
 }
 
 Value imputer(Call& call) {
   const Term x = call.tensor(0);
   const double replaced = call.real("replaced_value_float", 0);
   const std::vector<int64_t> replaced_integer{call.integer("replaced_value_int64", 0)};
-  if (!is_float(x->dtype())) return where(x == listed(x, replaced_integer), listed(x, call.integers("imputed_value_int64s")), x);
-  return where(std::isnan(replaced) ? x.map(MapOp::IsNan) : x == replaced, listed(x, call.reals("imputed_value_floats")), x);
+  if (!is_float(x->dtype()))
+    return where(x == listed(x, replaced_integer), listed(x, call.integers("imputed_value_int64s")), x);
+  return where(std::isnan(replaced) ? x.map(MapOp::IsNan) : x == replaced,
+               listed(x, call.reals("imputed_value_floats")), x);
 }
 
 Value linear_regressor(Call& call) {
@@ -113,18 +121,21 @@ Value linear_regressor(Call& call) {
   const int64_t targets = call.integer("targets", 1);
   if (targets < 1) fail<FormatError>("targets: expected 1 or more, found {}", targets);
   const Value matrix = reshape_inferring(builder, listed(x, call.reals("coefficients")), {targets, -1});
-  const Term scores = x.with(builder.matmul(x, builder.swap_axes(matrix, 0, 1))) + listed(x, call.reals("intercepts", {0}));
+  const Term scores =
+      x.with(builder.matmul(x, builder.swap_axes(matrix, 0, 1))) + listed(x, call.reals("intercepts", {0}));
   return transformed(scores, number_of(transforms, call.text("post_transform", "NONE"))).to(DType::Float32);
 }
 
 int64_t test_for(int64_t mode, bool missing_is_true) {
   using enum Forest::Outcome;
-  static const std::vector<int> tests{Less | Equal, Less, Greater | Equal, Greater, Equal, Less | Greater | Missing, Equal};
+  static const std::vector<int> tests{
+      Less | Equal, Less, Greater | Equal, Greater, Equal, Less | Greater | Missing, Equal};
   return entry(tests, mode, "the list of modes") | (missing_is_true ? Missing : 0);
 }
 
 /// The branches that both forms of an ensemble list alike, without their links.
-std::vector<Forest::Node> read_branches(Call& call, const std::vector<int64_t>& node_modes, const std::vector<double>& splits) {
+std::vector<Forest::Node> read_branches(Call& call, const std::vector<int64_t>& node_modes,
+                                        const std::vector<double>& splits) {
   call.ignore({"nodes_hitrates", "nodes_hitrates_as_tensor"});
   const std::vector<int64_t> features = call.integers("nodes_featureids");
   const std::vector<int64_t> missing = call.integers("nodes_missing_value_tracks_true");
@@ -144,7 +155,8 @@ Term aggregated(const Forest& forest, const Term& x, int64_t aggregate) {
 }
 
 /// Turns a test for being in a set into a chain of tests for being equal. A NaN ends each set.
-void spell_out_sets(Forest& forest, const std::vector<int64_t>& node_modes, const std::vector<double>& members) {
+void spell_out_sets(Forest& forest, const std::vector<int64_t>& node_modes,
+                    const std::vector<double>& members) {
   int64_t next = 0;
   for (size_t id = 0; id < node_modes.size(); ++id) {
     if (node_modes[id] != member_mode) continue;
@@ -163,19 +175,22 @@ void spell_out_sets(Forest& forest, const std::vector<int64_t>& node_modes, cons
 Value tree_ensemble(Call& call) {
   const std::vector<double> mode_numbers = numbers_in(call, "nodes_modes", true);
   const std::vector<int64_t> node_modes(mode_numbers.begin(), mode_numbers.end());
-  Forest forest{read_branches(call, node_modes, numbers_in(call, "nodes_splits", true)), call.integers("tree_roots"), call.integer("n_targets")};
+  Forest forest{read_branches(call, node_modes, numbers_in(call, "nodes_splits", true)),
+                call.integers("tree_roots"), call.integer("n_targets")};
   const std::vector<double> weights = numbers_in(call, "leaf_weights", true);
   const std::vector<int64_t> targets = call.integers("leaf_targetids");
   for (int64_t i = 0; i < std::ssize(weights); ++i)
     forest.nodes.push_back({.weights = {{entry(targets, i, "leaf_targetids"), weights[i]}}});
-  for (const auto& [side, link] : {std::pair{"true", &Forest::Node::if_true}, {"false", &Forest::Node::if_false}}) {
+  for (const auto& [side, link] :
+       {std::pair{"true", &Forest::Node::if_true}, {"false", &Forest::Node::if_false}}) {
     const std::vector<int64_t> ids = call.integers(fmt::format("nodes_{}nodeids", side));
     const std::vector<int64_t> are_leaves = call.integers(fmt::format("nodes_{}leafs", side));
     for (int64_t i = 0; i < std::ssize(node_modes); ++i) {
       const bool is_leaf = entry(are_leaves, i, "a list of links") != 0;
       const int64_t id = entry(ids, i, "a list of links");
       const int64_t count = is_leaf ? std::ssize(weights) : std::ssize(node_modes);
-      if (id < 0 || id >= count) fail<FormatError>("node {}: expected a link below {}, found {}", i, count, id);
+      if (id < 0 || id >= count)
+        fail<FormatError>("node {}: expected a link below {}, found {}", i, count, id);
       forest.nodes[i].*link = id + (is_leaf ? std::ssize(node_modes) : 0);
     }
   }
@@ -187,11 +202,13 @@ Value tree_ensemble(Call& call) {
 Value tree_ensemble_regressor(Call& call) {
   std::vector<int64_t> node_modes;
   for (const std::string& mode : call.texts("nodes_modes")) node_modes.push_back(number_of(modes, mode));
-  Forest forest{read_branches(call, node_modes, numbers_in(call, "nodes_values")), {}, call.integer("n_targets")};
+  Forest forest{
+      read_branches(call, node_modes, numbers_in(call, "nodes_values")), {}, call.integer("n_targets")};
   const auto places = [&](const std::string& trees, const std::string& nodes) {
     const std::vector<int64_t> ids = call.integers(nodes);
     std::vector<std::pair<int64_t, int64_t>> pairs;
-    for (const int64_t tree : call.integers(trees)) pairs.emplace_back(tree, entry(ids, std::ssize(pairs), nodes));
+    for (const int64_t tree : call.integers(trees))
+      pairs.emplace_back(tree, entry(ids, std::ssize(pairs), nodes));
     return pairs;
   };
   const auto nodes = places("nodes_treeids", "nodes_nodeids");
@@ -219,10 +236,13 @@ Value tree_ensemble_regressor(Call& call) {
   const std::vector<int64_t> targets = call.integers("target_ids");
   const std::vector<double> weights = numbers_in(call, "target_weights");
   for (int64_t i = 0; i < std::ssize(leaves); ++i)
-    forest.nodes[position_of(leaves[i])].weights.emplace(entry(targets, i, "target_ids"), entry(weights, i, "target_weights"));
+    forest.nodes[position_of(leaves[i])].weights.emplace(entry(targets, i, "target_ids"),
+                                                         entry(weights, i, "target_weights"));
 
-  Term scores = aggregated(forest, samples(call), number_of(aggregates, call.text("aggregate_function", "SUM")));
-  if (const std::vector<double> bases = numbers_in(call, "base_values"); !bases.empty()) scores = scores + listed(scores, bases);
+  Term scores =
+      aggregated(forest, samples(call), number_of(aggregates, call.text("aggregate_function", "SUM")));
+  if (const std::vector<double> bases = numbers_in(call, "base_values"); !bases.empty())
+    scores = scores + listed(scores, bases);
   return transformed(scores, number_of(transforms, call.text("post_transform", "NONE"))).to(DType::Float32);
 }
 
