@@ -8,8 +8,8 @@ namespace roost::cpu {
 namespace {
 
 /// A block of sums this large stays in the first-level cache until its epilogue.
-constexpr int64_t block_elements = 2048;
-constexpr int64_t most_columns = 64;
+constexpr int64_t block_elements = 4096;
+constexpr int64_t most_columns = 256;
 
 struct CompiledDepthwise {
   ProductKernel kernel;
@@ -26,7 +26,7 @@ class DepthwiseStep : public Step {
         windows_(*compiled.kernel.convolution, evaluate(compiled.kernel.a.shape, symbols), symbols),
         rows_(epilogue_.extents()[0]),
         channels_(epilogue_.extents()[1]),
-        block_columns_(round_up(even_part(channels_, most_columns), lane_group)),
+        block_columns_(std::min(channels_, round_up(even_part(channels_, most_columns), 2 * lane_group))),
         block_rows_(even_part(windows_.axes().back().length, block_elements / block_columns_)) {
     // Short lines go several to a block.
     block_rows_ *= block_elements / block_columns_ / block_rows_;
@@ -57,10 +57,12 @@ class DepthwiseStep : public Step {
         // A last block that is narrower than a vector takes some channels again.
         const int64_t column = std::min(next, channels_ - lane_group);
         const int64_t columns = std::min(block_columns_, channels_ - column);
-        const Rows<float> sums{part_at<float>(scratch, sums_at_), columns};
+        auto* sums = part_at<float>(scratch, sums_at_);
+        const std::optional<Finish> finish = epilogue.finish_at(row, column);
         routine_({runs, data_of(kernel.a) + column, windows_.step(), data_of(kernel.b) + column,
-                  kernel.bias ? data_of(*kernel.bias) + column : nullptr, sums, columns});
-        epilogue.run({row, rows, column, columns}, {sums.data, sums.pitch});
+                  kernel.bias ? data_of(*kernel.bias) + column : nullptr,
+                  finish.value_or(Finish{.output = sums, .pitch = columns}), columns});
+        if (!finish) epilogue.run({row, rows, column, columns}, {sums, columns});
       }
     }
   }

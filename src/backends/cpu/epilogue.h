@@ -8,7 +8,7 @@
 namespace roost::cpu {
 
 /// An epilogue that is min(max(sum * scale + shift + residual, low), high) or a part of that, all in Float32.
-/// Most of a convolutional network's are, and they take one pass rather than one for each operation.
+/// Most of a convolutional network's are, and they are done before the sums leave their registers.
 struct AffineEpilogue {
   /// A position in Plan::buffers, and the offset of element (0, 0).
   struct Place {
@@ -51,6 +51,11 @@ class Epilogue {
 class EpilogueRunner {
  public:
   EpilogueRunner(const Epilogue& epilogue, void* const* buffers, std::byte* scratch);
+
+  /// What a routine can do in this runner's place, from (row, column) on.
+  std::optional<Finish> finish_at(int64_t row, int64_t column) const {
+    return compiled_.affine ? std::optional(finish_.at(row, column)) : std::nullopt;
+  }
 
   /// The block is at most `tile_elements` wide, and there is room to read `lane_group` past its sums.
   void run(const Tile& block, Rows<const void> sums);

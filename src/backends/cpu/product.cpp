@@ -92,10 +92,15 @@ class ProductStep : public Step {
       const Tile block{row, std::min(block_rows_, rows_ - row), panel * width_,
                        std::min(count * width_, columns_ - panel * width_)};
       const Rows<T> sums{part_at<T>(scratch, sums_at_), count * width_};
-      multiply(buffers, scratch, matrix, block, sums);
+      // Whole panels may be finished as they are multiplied.
+      const std::optional<Finish> finish = epilogue.finish_at(matrix * rows_ + row, block.first_column);
+      multiply(buffers, scratch, matrix, block, sums, finish);
+      const int64_t done = finish ? block.columns / width_ * width_ : 0;
 
-      epilogue.run({matrix * rows_ + row, block.rows, block.first_column, block.columns},
-                   {sums.data, sums.pitch});
+      if (done < block.columns) {
+        epilogue.run({matrix * rows_ + row, block.rows, block.first_column + done, block.columns - done},
+                     {sums.data + done, sums.pitch});
+      }
       first += count;
     }
   }
@@ -112,8 +117,8 @@ class ProductStep : public Step {
     return offset;
   }
 
-  void multiply(void* const* buffers, std::byte* scratch, int64_t matrix, const Tile& block,
-                Rows<T> sums) const {
+  void multiply(void* const* buffers, std::byte* scratch, int64_t matrix, const Tile& block, Rows<T> sums,
+                const std::optional<Finish>& finish) const {
     const T* bias = nullptr;
     if (bias_) {
       const int64_t stride = bias_->strides.back();
@@ -141,6 +146,9 @@ class ProductStep : public Step {
         }
         if (is_packed_)
           product.upcoming = static_cast<const T*>(b_.address(buffers, upcoming(block, k, column)));
+        const bool finishes = finish && k + block_depth_ >= depth_ && done + width_ <= block.columns;
+        const Finish own = finishes ? finish->at(0, done) : Finish{};
+        product.finish = finishes ? &own : nullptr;
         routine_.multiply(product);
       }
     }

@@ -110,6 +110,24 @@ void split_last_axis(LoopKernel& kernel, const Size& length) {
   }
 }
 
+/// Swaps the last two axes if rows are so short that finding them would outweigh the work on them.
+void lengthen_rows(LoopKernel& kernel) {
+  constexpr int64_t short_row = 4;
+  const int outer = static_cast<int>(kernel.extents.size()) - 2;
+  if (outer < 0 || kernel.extents.back().upper_bound() > short_row ||
+      kernel.extents[outer].upper_bound() < tile_elements)
+    return;
+  const auto is_strided = [&](const Term& term) {
+    return term.kind != Kind::Subscript && affine_in(term.index, outer);
+  };
+  if (!std::ranges::all_of(kernel.body.terms, is_strided)) return;
+  std::swap(kernel.extents[outer], kernel.extents.back());
+  reindex(kernel.body, [&](const Factor& index) {
+    return index.id >= outer ? std::optional(Size::index(2 * outer + 1 - index.id, index.left))
+                             : std::nullopt;
+  });
+}
+
 }  // namespace
 
 std::vector<LoopKernel> split_loop(const LoopKernel& kernel) {
@@ -126,7 +144,7 @@ std::vector<LoopKernel> split_loop(const LoopKernel& kernel) {
       pieces.push_back(piece_of(pieces[i], axis, position, pieces[i].extents[axis] - position));
       pieces[i] = piece_of(pieces[i], axis, 0, position);
     } else {
-      ++i;
+      lengthen_rows(pieces[i++]);
     }
   }
   return pieces;

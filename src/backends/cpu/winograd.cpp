@@ -45,15 +45,15 @@ class WinogradStep : public Step {
         // Each share transforms its tiles again, so there are only as many as keep the threads even.
         shares_(blocks_ >= 4 * threads ? 1
                                        : std::min(panels_, threads / std::gcd<int64_t>(blocks_, threads))),
-        block_depth_(
-            even_part(channels_, most_depth * lane_group / std::max(product_.panel_width, lane_group))) {
+        block_depth_(std::min(channels_, product_.panel_width > lane_group ? most_depth / 2 : most_depth)) {
     // The extra line keeps the planes from competing for the same cache sets.
-    const auto reserve_planes = [&](int64_t elements) {
+    const auto reserve_planes = [&](int64_t elements, int64_t count = planes) {
       const int64_t pitch = round_up(elements, 2 * lane_group) + lane_group;
-      return Planes{layout_.reserve(planes * pitch * sizeof(float)), pitch};
+      return Planes{layout_.reserve(count * pitch * sizeof(float)), pitch};
     };
-    inputs_ = reserve_planes(block_tiles_ * (channels_ + lane_group));
-    weights_ = reserve_planes(block_depth_ * product_.panel_width);
+    // In the order that the products read them, which the processor can then foresee.
+    inputs_ = reserve_planes(block_tiles_ * block_depth_, planes * divide_up(channels_, block_depth_));
+    weights_ = reserve_planes(block_depth_ * product_.panel_width, winograd_inputs);
     products_ = reserve_planes(block_tiles_ * product_.panel_width);
     sums_at_ = layout_.reserve((side * side * block_tiles_ * most_columns + lane_group) * sizeof(float));
     zeros_at_ = layout_.reserve(channels_ * sizeof(float));
@@ -98,7 +98,10 @@ class WinogradStep : public Step {
   const float* data_of(const View& view, void* const* buffers) const {
     return static_cast<const float*>(buffers[compiled_.arguments[view.argument].buffer]);
   }
-  int64_t input_pitch() const { return channels_ + lane_group; }
+  /// The planes of the transformed tiles' channels from `k` on.
+  Rows<float> inputs_from(std::byte* scratch, int64_t k, int64_t tile = 0) const {
+    return inputs_.in(scratch, k / block_depth_ * planes * inputs_.pitch + tile * block_depth_);
+  }
   /// The sums are `side` lines, in each of which the tiles lie side by side.
   int64_t line_pitch() const { return side * block_tiles_ * most_columns; }
 
@@ -117,8 +120,9 @@ class WinogradStep : public Step {
         pixels[place] =
             is_inside ? image + ((batch * height_.extent + y) * width_.extent + x) * channels_ : zeros;
       }
-      routines_.transform_tile(inputs_.in(scratch, (tile - first_tile) * input_pitch()), pixels.data(),
-                               channels_);
+      for (int64_t k = 0; k < channels_; k += block_depth_)
+        routines_.transform_tile(inputs_from(scratch, k, tile - first_tile), pixels.data(), k,
+                                 std::min(block_depth_, channels_ - k));
     }
   }
 
@@ -128,21 +132,25 @@ class WinogradStep : public Step {
     const ProductKernel& kernel = compiled_.kernel;
     const int64_t width = product_.panel_width;
     const int64_t taps = windows_.places();
-    const Rows<float> inputs = inputs_.in(scratch);
+
     const Rows<float> weights = weights_.in(scratch);
     const Rows<float> products = products_.in(scratch);
     const float* panel = data_of(kernel.b, buffers) + column * taps * channels_;
     for (int64_t k = 0; k < channels_; k += block_depth_) {
       const int64_t depth = std::min(block_depth_, channels_ - k);
-      routines_.transform_weights(weights, {panel + k * width, channels_ * width}, depth * width);
+
+      const Rows<float> inputs = inputs_from(scratch, k);
       const float* next =
           k + depth < channels_ ? panel + (k + depth) * width : panel + taps * channels_ * width;
       for (int64_t plane = 0; plane < planes; ++plane) {
+        if (plane % winograd_inputs == 0)
+          routines_.transform_weights(weights, {panel + k * width, channels_ * width}, depth * width,
+                                      plane / winograd_inputs);
         const Rows<float> c{products.data + plane * products.pitch, width};
         product_.multiply({tiles,
                            depth,
-                           {inputs.data + plane * inputs.pitch + k, input_pitch()},
-                           {weights.data + plane * weights.pitch, width},
+                           {inputs.data + plane * inputs.pitch, block_depth_},
+                           {weights.data + plane % winograd_inputs * weights.pitch, width},
                            c,
                            {k > 0 ? c.data : nullptr, width},
                            plane % side == 0 ? next + plane / side * channels_ * width : nullptr});
@@ -213,7 +221,7 @@ bool suits_winograd(const ProductKernel& kernel, const std::vector<Argument>& ar
   const auto is_float32 = [&](const View& view) { return arguments[view.argument].dtype == DType::Float32; };
   return conv && conv->groups == 1 && conv->window.size() == 2 &&
          std::ranges::all_of(conv->window, is_plain) && is_float32(kernel.a) &&
-         is_float32(kernel.bias.value_or(kernel.a)) &&
+         is_float32(kernel.bias.value_or(kernel.a)) && mod(kernel.a.shape.back(), lane_group) == 0 &&
          conv->panels->width == product_routine<float>().panel_width &&
          std::min(kernel.a.shape.back().constant(), kernel.extents[1].constant()) >= least_channels;
 }

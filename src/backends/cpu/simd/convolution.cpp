@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backends/cpu/simd/math-inl.h"
+#include "backends/cpu/simd/finish-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace roost::cpu::HWY_NAMESPACE {
@@ -22,103 +22,74 @@ constexpr int64_t lanes = hn::MaxLanes(tag);
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(tag, from); }
 HWY_INLINE void store(float* to, Floats x) { hn::StoreU(x, tag, to); }
 
-template <bool Scales, bool Shifts, bool Adds, class Tag>
-HWY_INLINE void finish_with(Tag part, const Finish finish, Rows<const float> sums, int64_t rows,
-                            int64_t columns) {
+/// `Vectors` vectors at a time. The last overlap the ones before them, rather than reaching past the row.
+template <int Vectors, class Tag>
+void finish_rows(Tag part, const Finish finish, Rows<const float> sums, int64_t rows, int64_t columns) {
   const auto width = static_cast<int64_t>(hn::MaxLanes(part));
-  const auto low = hn::Set(part, finish.limits.low);
-  const auto high = hn::Set(part, finish.limits.high);
   for (int64_t row = 0; row < rows; ++row) {
-    const float* from = sums.data + row * sums.pitch;
-    const int64_t start = row * finish.pitch;
-#pragma GCC unroll 2
-    for (int64_t next = 0; next < columns; next += width) {
-      // The last vector overlaps the one before it, rather than reaching past the row.
-      const int64_t i = std::min(next, columns - width);
-      auto x = hn::LoadU(part, from + i);
-      if constexpr (Scales) x = x * hn::LoadU(part, finish.scale + i);
-      if constexpr (Shifts) x = x + hn::LoadU(part, finish.shift + i);
-      if constexpr (Adds) x = x + hn::LoadU(part, finish.residual + start + i);
-#if HWY_ARCH_X86
-      // These give their second operand if either is NaN.
-      x = hn::Min(high, hn::Max(low, x));
-#else
-      x = hn::IfThenElse(x < low, low, x);
-      x = hn::IfThenElse(x > high, high, x);
-#endif
-      hn::StoreU(x, part, finish.output + start + i);
+    for (int64_t next = 0; next < columns; next += Vectors * width) {
+      const int64_t column = std::min(next, columns - Vectors * width);
+      hn::Vec<Tag> run[1][Vectors];
+#pragma GCC unroll 4
+      for (int i = 0; i < Vectors; ++i)
+        run[0][i] = hn::LoadU(part, sums.data + row * sums.pitch + column + i * width);
+      finish_sums(part, run, finish, row, column);
     }
   }
 }
 
-template <bool Scales, bool Shifts, bool Adds>
-void finish_steps(const Finish& finish, Rows<const float> sums, int64_t rows, int64_t columns) {
-  if (columns >= lanes) return finish_with<Scales, Shifts, Adds>(tag, finish, sums, rows, columns);
-  finish_with<Scales, Shifts, Adds>(hn::CappedTag<float, 1>(), finish, sums, rows, columns);
-}
-
 void finish_block(const Finish& finish, Rows<const float> sums, int64_t rows, int64_t columns) {
-  static constexpr decltype(&finish_block) by_steps[] = {
-      finish_steps<false, false, false>, finish_steps<false, false, true>, finish_steps<false, true, false>,
-      finish_steps<false, true, true>,   finish_steps<true, false, false>, finish_steps<true, false, true>,
-      finish_steps<true, true, false>,   finish_steps<true, true, true>};
-  by_steps[(finish.scale ? 4 : 0) + (finish.shift ? 2 : 0) + (finish.residual ? 1 : 0)](finish, sums, rows,
-                                                                                        columns);
+  if (columns >= 4 * lanes) return finish_rows<4>(tag, finish, sums, rows, columns);
+  if (columns >= lanes) return finish_rows<1>(tag, finish, sums, rows, columns);
+  finish_rows<1>(hn::CappedTag<float, 1>(), finish, sums, rows, columns);
 }
 
-/// `Height` windows by `Vectors` vectors of channels at a time.
+/// `Height` windows from `window` of the run on, which are the block's from `row` on.
 template <int Height, int Vectors>
-HWY_INLINE void sum_windows(const DepthwiseBlock& block, std::span<const DepthwiseRun::Tap> taps,
-                            const float* image, float* to) {
+void sum_windows(const DepthwiseBlock& block, const DepthwiseRun& run, int64_t window, int64_t row) {
   const int64_t step = block.window_step;
-  for (int64_t next = 0; next < block.channels; next += Vectors * lanes) {
-    const int64_t channel = std::min(next, block.channels - Vectors * lanes);
+  const int64_t channels = block.channels;
+  const float* image = block.image + window * step;
+  const Finish finish = block.finish;
+  for (int64_t next = 0; next < channels; next += Vectors * lanes) {
+    const int64_t channel = std::min(next, channels - Vectors * lanes);
     Floats sums[Height][Vectors];
 #pragma GCC unroll 8
     for (int i = 0; i < Vectors; ++i) {
       const Floats start = block.bias != nullptr ? load(block.bias + channel + i * lanes) : splat(0);
 #pragma GCC unroll 8
-      for (int row = 0; row < Height; ++row) sums[row][i] = start;
+      for (int y = 0; y < Height; ++y) sums[y][i] = start;
     }
-    for (const DepthwiseRun::Tap& tap : taps) {
+    const float* weights = block.weights + channel;
+    for (const DepthwiseRun::Tap& tap : run.taps) {
       const float* pixel = image + tap.image + channel;
 #pragma GCC unroll 8
       for (int i = 0; i < Vectors; ++i) {
-        const Floats weight = load(block.weights + tap.weight + channel + i * lanes);
+        const Floats weight = load(weights + tap.weight + i * lanes);
 #pragma GCC unroll 8
-        for (int row = 0; row < Height; ++row)
-          sums[row][i] = hn::MulAdd(load(pixel + row * step + i * lanes), weight, sums[row][i]);
+        for (int y = 0; y < Height; ++y)
+          sums[y][i] = hn::MulAdd(load(pixel + y * step + i * lanes), weight, sums[y][i]);
       }
     }
-#pragma GCC unroll 8
-    for (int row = 0; row < Height; ++row) {
-#pragma GCC unroll 8
-      for (int i = 0; i < Vectors; ++i)
-        store(to + row * block.sums.pitch + channel + i * lanes, sums[row][i]);
-    }
+    finish_sums(tag, sums, finish, row, channel);
   }
 }
 
-void depthwise(const DepthwiseBlock& given) {
-  constexpr int narrow = std::min<int>(2, lane_group / lanes);
-  constexpr int tall = 5;
-  const DepthwiseBlock block = given;
-  float* to = block.sums.data;
-  for (const auto& [windows, taps] : block.runs) {
-    for (int64_t next = 0; next < windows; next += windows >= tall ? tall : 1) {
-      const int64_t window = windows >= tall ? std::min(next, windows - tall) : next;
-      const float* image = block.image + window * block.window_step;
-      float* sums = to + window * block.sums.pitch;
-      if (windows >= tall) {
-        sum_windows<tall, narrow>(block, taps, image, sums);
-      } else if (block.channels >= 4 * lanes) {
-        sum_windows<1, 4>(block, taps, image, sums);
-      } else {
-        sum_windows<1, narrow>(block, taps, image, sums);
-      }
-    }
-    to += windows * block.sums.pitch;
+template <int Vectors>
+void sum_runs(const DepthwiseBlock& block) {
+  static constexpr decltype(&sum_windows<1, 1>) by_height[] = {
+      sum_windows<1, Vectors>, sum_windows<2, Vectors>, sum_windows<3, Vectors>};
+  constexpr int64_t tallest = std::size(by_height);
+  int64_t row = 0;
+  for (const DepthwiseRun& run : block.runs) {
+    for (int64_t window = 0; window < run.windows; window += tallest)
+      by_height[std::min(tallest, run.windows - window) - 1](block, run, window, row + window);
+    row += run.windows;
   }
+}
+
+void depthwise(const DepthwiseBlock& block) {
+  (block.channels >= 4 * lanes ? sum_runs<4> : sum_runs<1>)(block);
 }
 
 // Winograd's three transforms along one axis, at the points 0, 1, -1, 2, -2 and infinity.
@@ -182,23 +153,32 @@ HWY_INLINE void transform_square(Read read, Write write) {
   }
 }
 
-void transform_tile(Rows<float> to, const float* const* pixels, int64_t count) {
+void transform_tile(Rows<float> to, const float* const* pixels, int64_t first, int64_t count) {
   constexpr int side = winograd_inputs;
-  for (int64_t next = 0; next < count; next += lanes) {
-    const int64_t i = std::min(next, count - lanes);
+  for (int64_t i = 0; i < count; i += lanes) {
     transform_square<side, side, transform_inputs>(
-        [&](int y, int x) HWY_ATTR { return load(pixels[y * side + x] + i); },
+        [&](int y, int x) HWY_ATTR { return load(pixels[y * side + x] + first + i); },
         [&](int y, int x, Floats value) HWY_ATTR { store(to.data + (y * side + x) * to.pitch + i, value); });
   }
 }
 
-void transform_weights(Rows<float> to, Rows<const float> weights, int64_t count) {
+template <int Line>
+void transform_weight_line(Rows<float> to, Rows<const float> weights, int64_t count) {
   constexpr int side = winograd_inputs;
   for (int64_t i = 0; i < count; i += lanes) {
     transform_square<3, side, transform_taps>(
         [&](int y, int x) HWY_ATTR { return load(weights.data + (y * 3 + x) * weights.pitch + i); },
-        [&](int y, int x, Floats value) HWY_ATTR { store(to.data + (y * side + x) * to.pitch + i, value); });
+        [&](int y, int x, Floats value) HWY_ATTR {
+          if (y == Line) store(to.data + x * to.pitch + i, value);
+        });
   }
+}
+
+void transform_weights(Rows<float> to, Rows<const float> weights, int64_t count, int64_t line) {
+  static constexpr decltype(&transform_weight_line<0>) by_line[] = {
+      transform_weight_line<0>, transform_weight_line<1>, transform_weight_line<2>,
+      transform_weight_line<3>, transform_weight_line<4>, transform_weight_line<5>};
+  by_line[line](to, weights, count);
 }
 
 void transform_back(float* to, Strides pixels, Rows<const float> products, const float* bias, int64_t count) {

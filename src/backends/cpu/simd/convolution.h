@@ -47,7 +47,7 @@ struct DepthwiseRun {
   std::span<const Tap> taps;
 };
 
-/// A row of `sums` for each window of the runs, and at least `lane_group` channels.
+/// A row of results for each window of the runs, and at least `lane_group` channels.
 struct DepthwiseBlock {
   std::span<const DepthwiseRun> runs;
   const float* image;
@@ -55,7 +55,7 @@ struct DepthwiseBlock {
   const float* weights;
   /// May be null.
   const float* bias;
-  Rows<float> sums;
+  Finish finish;
   int64_t channels;
 };
 
@@ -67,10 +67,11 @@ struct ConvolutionRoutines {
   void (*finish)(const Finish& finish, Rows<const float> sums, int64_t rows, int64_t columns);
   void (*depthwise)(const DepthwiseBlock& block);
 
-  /// Winograd's transforms work on `count` tiles at once, at least `lane_group`, which are the columns of
-  /// their operands. The places in a tile are the rows.
-  void (*transform_tile)(Rows<float> to, const float* const* pixels, int64_t count);
-  void (*transform_weights)(Rows<float> to, Rows<const float> weights, int64_t count);
+  /// Winograd's transforms work on `count` tiles at once, a multiple of `lane_group`, which are the columns
+  /// of their operands. The places in a tile are the rows.
+  void (*transform_tile)(Rows<float> to, const float* const* pixels, int64_t first, int64_t count);
+  /// One line of places at a time, so that they stay in the first-level cache.
+  void (*transform_weights)(Rows<float> to, Rows<const float> weights, int64_t count, int64_t line);
   /// `pixels` are the strides down and across the result.
   void (*transform_back)(float* to, Strides pixels, Rows<const float> products, const float* bias,
                          int64_t count);

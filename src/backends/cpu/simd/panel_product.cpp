@@ -1,4 +1,6 @@
-#include "backends/cpu/simd/routines.h"
+#include <type_traits>
+
+#include "backends/cpu/simd/convolution.h"
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -6,11 +8,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/simd/finish-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace roost::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // The block of sums that stays in registers: 12 of AVX2's 16, or 24 of 32.
 constexpr int block_vectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
@@ -33,6 +35,12 @@ void multiply_block(const PanelProduct<T>& product, int64_t first, uintptr_t upc
     for (auto& sum : sums[row]) sum = hn::Zero(tag);
   }
 
+  if (product.finish != nullptr && product.finish->residual != nullptr) {
+#pragma GCC unroll 8
+    for (int row = 0; row < Height; ++row)
+      __builtin_prefetch(product.finish->residual + (first + row) * product.finish->pitch);
+  }
+
   const T* b = product.b.data;
   const int64_t b_pitch = product.b.pitch;
   const int64_t depth = product.depth;
@@ -51,16 +59,23 @@ void multiply_block(const PanelProduct<T>& product, int64_t first, uintptr_t upc
   }
 
   const Rows<const T> start = product.start;
+  if (start.data != nullptr) {
+#pragma GCC unroll 8
+    for (int row = 0; row < Height; ++row) {
+#pragma GCC unroll 4
+      for (int i = 0; i < block_vectors; ++i)
+        sums[row][i] += hn::LoadU(tag, start.data + (first + row) * start.pitch + i * lanes<T>);
+    }
+  }
+  if constexpr (std::is_same_v<T, float>) {
+    if (product.finish != nullptr) return finish_sums(tag, sums, *product.finish, first, 0);
+  }
   const Rows<T> c = product.c;
 #pragma GCC unroll 8
   for (int row = 0; row < Height; ++row) {
 #pragma GCC unroll 4
-    for (int i = 0; i < block_vectors; ++i) {
-      auto sum = sums[row][i];
-      if (start.data != nullptr)
-        sum += hn::LoadU(tag, start.data + (first + row) * start.pitch + i * lanes<T>);
-      hn::StoreU(sum, tag, c.data + (first + row) * c.pitch + i * lanes<T>);
-    }
+    for (int i = 0; i < block_vectors; ++i)
+      hn::StoreU(sums[row][i], tag, c.data + (first + row) * c.pitch + i * lanes<T>);
   }
 }
 

@@ -66,6 +66,8 @@ struct Rows {
 /// A product goes through `b` once for each group of this many rows.
 constexpr int register_rows = 6;
 
+struct Finish;
+
 /// c = start + a * b, where b, c and start are one panel wide.
 template <class T>
 struct PanelProduct {
@@ -78,6 +80,8 @@ struct PanelProduct {
   Rows<const T> start = {};
   /// A dense block as large as `b` to bring into the cache meanwhile. Any address is harmless.
   const T* upcoming = nullptr;
+  /// If set, the sums go through it rather than to `c`. Only for float.
+  const Finish* finish = nullptr;
 };
 
 template <class T>
