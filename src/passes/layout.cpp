@@ -59,6 +59,22 @@ Value gather_in_layout(Simplifier& make, const Node& node, const std::vector<Val
   return make.transpose(make.add(node.op, operands), *order);
 }
 
+/// A Reduce over the pixels of a small image, as a load for each. Those run along the channels, where a row
+/// of pixels would cross them.
+Value fold_pixels(Simplifier& make, const op::Reduce& reduce, Value x) {
+  constexpr int64_t most_pixels = 64;
+  if (std::ssize(reduce.axes) != x->rank() - 2 || reduce.axes.empty() || reduce.axes.front() != 1 || reduce.axes.back() != x->rank() - 2) return nullptr;
+  const Size pixels = element_count(std::span(x->shape()).subspan(1, reduce.axes.size()));
+  if (!pixels.is_constant() || pixels == 0 || pixels.constant() > most_pixels) return nullptr;
+  const Value line = make.reshape(x, {x->size(0), pixels, x->size(-1)});
+  Value result = make.slice(line, 1, 0, 1);
+  for (int64_t pixel = 1; pixel < pixels.constant(); ++pixel)
+    result = make.map(combiner(reduce.op), {result, make.slice(line, 1, pixel, 1)});
+  Shape shape = x->shape();
+  for (const int axis : reduce.axes) shape[axis] = 1;
+  return make.reshape(result, shape);
+}
+
 Value sink_transpose(Simplifier& make, const Node& node, std::vector<Value> inputs) {
   if (node.is<op::Gather>()) return gather_in_layout(make, node, inputs);
   const auto moved = std::ranges::find_if(inputs, channel_move);
@@ -67,7 +83,9 @@ Value sink_transpose(Simplifier& make, const Node& node, std::vector<Value> inpu
   const std::optional<Operator> op = with_axes_moved(node.op, order);
   if (!op) return nullptr;
   for (Value& input : inputs) input = make.transpose(input, inverse_of(order));
-  return make.transpose(make.add(*op, inputs), order);
+  const auto* reduce = std::get_if<op::Reduce>(&*op);
+  const Value folded = reduce != nullptr ? fold_pixels(make, *reduce, inputs[0]) : nullptr;
+  return make.transpose(folded != nullptr ? folded : make.add(*op, inputs), order);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 #include "ir/decompose.h"
 #include "ir/rewrite.h"
-#include "ir/windows.h"
+#include "passes/align_channels.h"
 
 namespace roost {
 namespace {
@@ -23,27 +23,6 @@ Value pack_product(GraphBuilder& builder, auto product, std::vector<Value> input
   inputs[1] = builder.swap_axes(builder.reshape(padded, {depth, panels, width}), 0, 1);
   product.panels = op::Panels{width, columns};
   return builder.add(product, std::move(inputs));
-}
-
-/// Makes the channels of a convolution without groups a multiple of `alignment`. Where they are very few,
-/// the window's last axis joins them first, so that most of what the kernel reads is not padding.
-void align_channels(GraphBuilder& builder, op::Conv& conv, Value& x, Value& weights, int64_t alignment) {
-  if (x->size(-1).constant() < alignment) {
-    op::WindowAxis& last = conv.window.back();
-    Shape image = x->shape();
-    Shape filter = weights->shape();
-    image.back() = filter.end()[-2] = last.size * x->size(-1);
-    image.end()[-2] = last.length;
-    filter.end()[-3] = 1;
-    weights = builder.reshape(weights, filter);
-    const Value windows =
-        gather_windows(builder, x, x->rank() - 2, {window_reads(builder, last, x->size(-2))}, 0.0);
-    x = builder.reshape(windows, image);
-    last = {.length = last.length};
-  }
-  const Size missing = mod(-x->size(-1), alignment);
-  x = builder.pad(x, -1, 0, missing, 0.0);
-  weights = builder.pad(weights, -2, 0, missing, 0.0);
 }
 
 Value lower_convolution(GraphBuilder& builder, const Node& node, std::vector<Value> inputs,

@@ -23,6 +23,8 @@ struct BuildContext {
   int64_t workspace_limit = INT64_MAX;
   /// Multiplies the number of candidates to time. Zero leaves the choice to the cost model.
   size_t search_width = 1;
+  /// How many tilings of each product are timed.
+  size_t product_breadth = 10;
 
   const std::vector<int64_t>& optimal() const { return shapes.front(); }
 };

@@ -56,7 +56,10 @@ int64_t convolution_alignment(const Node& node, int architecture) {
   const op::Conv& conv = *node.as<op::Conv>();
   const bool suits_hopper = architecture == 90 && read_switches().hopper_kernels && conv.groups == 1 &&
                             is_planar(node) && image_windows(conv, node.inputs[0]->shape());
-  return suits_hopper ? buffer_alignment / element_bytes(node.inputs[0]->dtype()) : 0;
+  if (!suits_hopper) return 0;
+  // The copy engine is slow to fill the rest of a block, so a few channels are made up to a whole one.
+  const int64_t bytes = element_bytes(node.inputs[0]->dtype());
+  return (node.inputs[1]->size(-2).constant() * bytes <= buffer_alignment ? 128 : buffer_alignment) / bytes;
 }
 
 bool suits_depthwise_kernel(const Node& node) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <set>
 #include <sstream>
 
 #include "backends/cuda/chain.h"
@@ -14,6 +15,15 @@
 
 namespace roost::cuda {
 namespace {
+
+size_t count_product_shapes(const Segment& segment) {
+  std::set<std::string> shapes;
+  for (const Kernel& kernel : segment.kernels) {
+    if (const auto* product = std::get_if<ProductKernel>(&kernel.work))
+      shapes.insert(to_string(product->extents) + to_string(product->b.shape));
+  }
+  return shapes.size();
+}
 
 class CudaExecutable final : public Executable {
  public:
@@ -135,6 +145,8 @@ std::unique_ptr<Executable> compile_segment(const Segment& segment, std::span<co
   BuildContext context = make_build_context(description, symbols);
   context.workspace_limit = options.workspace_size.value_or(context.workspace_limit);
   context.search_width = choose_search_width(context, options.kernels.get());
+  // A transformer has a handful of shapes. A convolutional network has dozens, and each has to be compiled.
+  if (count_product_shapes(segment) > 12) context.product_breadth = 5;
   return std::make_unique<CudaExecutable>(segment, std::move(context), description.name, options);
 }
 

@@ -147,7 +147,7 @@ std::vector<Candidate> hopper_product_candidates(const ProductKernel& product, C
   const bool compensated = dtype == DType::Float32 && !rounds;
   std::vector<Candidate> candidates;
   for (const HopperTiling& tiling :
-       shortlist(hopper_tilings(problem.depth_blocks, compensated), 10, context, cost)) {
+       shortlist(hopper_tilings(problem, compensated), context.product_breadth, context, cost)) {
     CandidateBuilder variant = builder;
     left.box_rows = tiling.tile_rows();
     variant.add_kernel(

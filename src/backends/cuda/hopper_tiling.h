@@ -35,7 +35,7 @@ struct HopperProblem {
   int processors = 0;
 };
 
-std::vector<HopperTiling> hopper_tilings(int64_t depth_blocks, bool compensated);
+std::vector<HopperTiling> hopper_tilings(const HopperProblem& problem, bool compensated);
 
 /// In microseconds, within a chain of dependent launches.
 double estimate_time(const HopperTiling& tiling, const HopperProblem& problem);
