@@ -14,7 +14,7 @@ from pathlib import Path
 
 from .processes import run_together
 from .results import Result, describe, summarize
-from .workload import FAMILIES, PRECISIONS, SWITCHES, Settings, Workload, parse_workload
+from .workload import FAMILIES, PRECISIONS, SWITCHES, Settings, Workload, field_of, parse_workload
 
 CPU_PEERS = ("eager", "onnxruntime")
 GPU_PEERS = ("eager", "compile", "graph")
@@ -65,7 +65,7 @@ def _read_arguments(arguments: argparse.Namespace) -> tuple[list[Workload], Sett
     if arguments.kernels and not on_gpu:
         raise ValueError("--kernels: expected a GPU, found the CPU")
     options = [arguments.precision or ("fp16" if on_gpu else "fp32")]
-    options += [switch for switch in SWITCHES if getattr(arguments, switch)]
+    options += [switch for switch in SWITCHES if getattr(arguments, field_of(switch))]
     settings = Settings(
         device=device,
         peers=_choose_peers(arguments.peers, on_gpu),

@@ -1,21 +1,19 @@
 """Roost and its peers, each made ready to be called on a problem's inputs."""
 
 import functools
-import os
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import torch
-import transformers
 
 import roost
 
-from .problem import Problem
+from .onnx_file import exported_onnx
+from .problem import Positional, Problem
 from .workload import FAMILIES, Settings
 
 
@@ -59,6 +57,9 @@ def compile_roost(
     examples: dict[str, Any] = problem.examples
     if workload.dynamic:
         examples = dict.fromkeys(examples, _input_range(problem))
+    model, fallback_ops = problem.model_for_roost, ["aten.embedding"]
+    if workload.from_onnx:
+        model, fallback_ops = exported_onnx(problem, model), ["Gather"]
     export, export_seconds = torch.export.export, []
 
     def timed_export(*args: Any, **kwargs: Any) -> Any:
@@ -69,12 +70,12 @@ def compile_roost(
     with mock.patch.object(torch.export, "export", timed_export):
         engine, total = _timed(
             lambda: roost.compile(
-                problem.model_for_roost,
+                model,
                 kwarg_inputs=examples,
                 device=settings.device,
                 arch=arch,
                 precision=None if workload.half else workload.precision,
-                fallback_ops=["aten.embedding"] if workload.fallback else None,
+                fallback_ops=fallback_ops if workload.fallback else None,
                 threads=settings.threads,
                 cache=cache,
             )
@@ -85,9 +86,11 @@ def compile_roost(
 def prepare_roost(problem: Problem, settings: Settings) -> Contender:
     with tempfile.TemporaryDirectory() as cache:
         engine, total, beyond_export = compile_roost(problem, settings, cache)
-        seconds = {"total": total, "beyond export": beyond_export}
+        from_onnx = problem.workload.from_onnx
+        stage = "from file" if from_onnx else "beyond export"
+        seconds = {stage: total} if from_onnx else {"total": total, stage: beyond_export}
         if settings.warm_compile:
-            seconds["warm beyond export"] = compile_roost(problem, settings, cache)[2]
+            seconds[f"warm {stage}"] = compile_roost(problem, settings, cache)[2]
     return Contender(
         functools.partial(engine, **problem.inputs_for_roost), seconds, engine.report.kernel_count
     )
@@ -121,45 +124,17 @@ def _eager_in_graph(problem: Problem, settings: Settings) -> Contender:
     return Contender(_in_cuda_graph(_eager(problem, settings).call))
 
 
-class _Positional(torch.nn.Module):
-    """Tensors in and out, as exporters like them."""
-
-    def __init__(self, model: torch.nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, first: torch.Tensor, attention_mask: torch.Tensor | None = None) -> Any:
-        mask = {} if attention_mask is None else {"attention_mask": attention_mask}
-        return self.model(first, **mask, return_dict=False)
-
-
 def _compiled_in_graph(problem: Problem, _: Settings, mode: str) -> Contender:
-    compiled = torch.compile(_Positional(problem.model).eval(), mode=mode, dynamic=False)
+    compiled = torch.compile(Positional(problem.model).eval(), mode=mode, dynamic=False)
     call = functools.partial(compiled, *problem.inputs.values())
     seconds = _timed(call)[1]
     return Contender(_in_cuda_graph(call), {"total": seconds})
 
 
-def _exported_onnx(problem: Problem) -> Path:
-    workload = problem.workload
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "roost-bench"
-    name = [workload.family, f"{workload.batch}x{workload.length}", *problem.inputs]
-    folder = cache / "-".join([*name, torch.__version__, transformers.__version__])
-    if not folder.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            staged = Path(scratch, "export")
-            staged.mkdir()
-            model, examples = _Positional(problem.host_model).eval(), tuple(problem.examples.values())
-            torch.onnx.export(model, examples, staged / "model.onnx", dynamo=True, verbose=False)
-            staged.rename(folder)
-    return folder / "model.onnx"
-
-
 def _onnx_runtime(problem: Problem, settings: Settings) -> Contender:
     import onnxruntime
 
-    path = _exported_onnx(problem)
+    path = exported_onnx(problem, problem.host_model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
     session, seconds = _timed(lambda: onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]))

@@ -27,7 +27,21 @@ def _build_model(family_name: str) -> Any:
     return model
 
 
+class Positional(torch.nn.Module):
+    """Tensors in and out, as exporters like them."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, first: torch.Tensor, attention_mask: torch.Tensor | None = None) -> Any:
+        mask = {} if attention_mask is None else {"attention_mask": attention_mask}
+        return self.model(first, **mask, return_dict=False)
+
+
 def output_tensors(output: Any) -> list[torch.Tensor]:
+    if isinstance(output, torch.Tensor):
+        return [output]
     return [torch.as_tensor(item) for item in (output.values() if isinstance(output, Mapping) else output)]
 
 

@@ -43,7 +43,13 @@ SWITCHES = {
     "mask": "pass a padding mask",
     "dynamic": "compile Roost for a range of batch sizes and lengths",
     "fallback": "have Roost run the embeddings in PyTorch",
+    "onnx": "give Roost the file that torch.onnx.export writes",
+    "onnx-legacy": "the same, from the TorchScript exporter (dynamo=False)",
 }
+
+
+def field_of(switch: str) -> str:
+    return switch.replace("-", "_")
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,16 @@ class Workload:
     mask: bool = False
     dynamic: bool = False
     fallback: bool = False
+    onnx: bool = False
+    onnx_legacy: bool = False
+
+    @property
+    def from_onnx(self) -> bool:
+        return self.onnx or self.onnx_legacy
 
     @property
     def name(self) -> str:
-        switches = [switch for switch in SWITCHES if getattr(self, switch)]
+        switches = [switch for switch in SWITCHES if getattr(self, field_of(switch))]
         return ":".join([f"{self.family}-{self.batch}x{self.length}", self.precision, *switches])
 
 
@@ -78,7 +90,7 @@ def parse_workload(text: str, default_options: list[str]) -> Workload:
     precision = [option for option in options if option in PRECISIONS][-1]
     if "half" in options and precision not in ("fp16", "bf16"):
         raise ValueError(f"workload {text!r}: a half model needs fp16 or bf16, found {precision}")
-    switches = {switch: switch in options for switch in SWITCHES}
+    switches = {field_of(switch): switch in options for switch in SWITCHES}
     length = int(match[3] or (224 if FAMILIES[match[1]].takes_images else 128))
     return Workload(match[1], int(match[2] or 1), length, precision, **switches)
 
