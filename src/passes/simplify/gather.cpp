@@ -64,6 +64,16 @@ Value gather_as_views(Simplifier& make, Value data, const std::vector<op::Iota>&
   return make.broadcast(picked, with_other_axes(shape, data->shape(), indices.size()));
 }
 
+/// Works where one index counts through several axes in order, as an index into a flattened tensor does.
+Value gather_as_run(Simplifier& make, Value data, Value index, const Shape& shape) {
+  const Value core = unbroadcast(index);
+  if (core->rank() < 2) return nullptr;
+  const auto flat = as_iota(make.reshape(core, {element_count(core->shape())}));
+  const Value run = flat ? gather_as_views(make, data, {*flat}) : nullptr;
+  if (run == nullptr) return nullptr;
+  return make.broadcast(make.reshape(run, with_other_axes(core->shape(), data->shape(), 1)), shape);
+}
+
 }  // namespace
 
 Value simplify_gather(Simplifier& make, const std::vector<Value>& inputs) {
@@ -74,7 +84,8 @@ Value simplify_gather(Simplifier& make, const std::vector<Value>& inputs) {
   if (const std::vector<op::Iota> iotas = indices_in_range(data, indices); !iotas.empty()) {
     if (unbroadcast(data)->rank() == 0) return make.broadcast(unbroadcast(data), shape);
     const auto iota = as_iota(data);
-    const Value picked = iota ? gather_from_iota(make, *iota, iotas) : gather_as_views(make, data, iotas);
+    Value picked = iota ? gather_from_iota(make, *iota, iotas) : gather_as_views(make, data, iotas);
+    if (picked == nullptr && indices.size() == 1) picked = gather_as_run(make, data, indices[0], shape);
     if (picked != nullptr) return picked;
   }
   // An index that is broadcast to no elements must not fault.
