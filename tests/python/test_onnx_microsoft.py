@@ -148,8 +148,8 @@ CASES = {
         int32([4, 7]),
         num_heads=2,
     ),
-    "causal heads across": case(
-        "MultiHeadAttention", X, normal(2, 7, 16), normal(2, 7, 16), num_heads=2, unidirectional=1
+    "causal heads for one query": case(
+        "MultiHeadAttention", X[:, :1], normal(2, 7, 16), normal(2, 7, 16), num_heads=2, unidirectional=1
     ),
     "rotary": case("RotaryEmbedding", normal(2, 5, 32), integers(0, 12, 2, 5), *TABLES),
     "rotary from an offset": case("RotaryEmbedding", normal(2, 3, 5, 16), [4], *TABLES, interleaved=1),
@@ -225,6 +225,17 @@ CASES = {
     "quantised leak": case("QLinearLeakyRelu", *coded(30), *RESULT, alpha=0.3),
     "quantised choice": case("QLinearWhere", normal(30) > 0, *coded(30), *coded(30), *RESULT),
     "quantised concat": case("QLinearConcat", *RESULT, *coded(2, 3), *coded(2, 4), axis=1),
+    "quantised pool": case(
+        "QLinearAveragePool", *coded(2, 3, 5, 4), *RESULT, kernel_shape=[3, 2], pads=[1, 0, 1, 1]
+    ),
+    "quantised pool with channels last": case(
+        "QLinearAveragePool",
+        *coded(2, 5, 4, 3),
+        *RESULT,
+        kernel_shape=[2, 2],
+        strides=[2, 1],
+        channels_last=1,
+    ),
     "quantised average": case("QLinearGlobalAveragePool", *coded(2, 3, 5, 4), *RESULT, channels_last=1),
 }
 

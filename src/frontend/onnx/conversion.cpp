@@ -22,7 +22,7 @@ struct FloatFormat {
   int nan;
 
   /// Such a format has no negative zero: that code is its NaN.
-  bool has_one_zero() const { return nan == sign_bit; }
+  bool has_one_zero() const { return overflow == sign_bit; }
 };
 
 constexpr FloatFormat float_formats[] = {
@@ -30,7 +30,7 @@ constexpr FloatFormat float_formats[] = {
     {DType::Float8E4M3FNUZ, 3, 8, 0x80, 0x7f, 0x80, 0x80},
     {DType::Float8E5M2, 2, 15, 0x80, 0x7b, 0x7c, 0x7e},
     {DType::Float8E5M2FNUZ, 2, 16, 0x80, 0x7f, 0x80, 0x80},
-    {DType::Float4E2M1, 1, 1, 0x8, 0x7, 0x7, 0x7},
+    {DType::Float4E2M1, 1, 1, 0x8, 0x7, 0x7, 0x8},
 };
 
 const FloatFormat* format_of(DType dtype) {

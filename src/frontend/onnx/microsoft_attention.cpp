@@ -132,8 +132,14 @@ Values multi_head_attention(Call& call) {
   const Term& q = operands[0];
   const Term k = after_past(call.optional_tensor(6), operands[1]);
   const Term v = after_past(call.optional_tensor(7), operands[2]);
-  Attending how = attending(call, q, k, call.optional_tensor(4), call.optional_tensor(5));
-  if (how.causal_offset) how.causal_offset = k->size(1) - operands[1]->size(1);
+  const Attending how = attending(call, q, k, call.optional_tensor(4), call.optional_tensor(5));
+  if (how.causal_offset) {
+    // ONNX Runtime's providers disagree about where the diagonal lies otherwise.
+    const Size misfit = (q->size(1) - 1) * (operands[1]->size(1) - q->size(1));
+    if (misfit.is_constant() && misfit != 0)
+      fail<UnsupportedError>("with unidirectional and more or fewer new keys than queries");
+    call.builder.require({misfit, Requirement::Test::Zero, "one query, or as many as there are new keys"});
+  }
   Values results{join_heads(attend(q, k, v, how)), swap_heads(k), swap_heads(v)};
   if (call.wants(3)) results.push_back(attention_steps(q, k, how).masked.to(q->dtype()));
   return results;

@@ -1,5 +1,7 @@
 #include "core/fail.h"
+#include "frontend/indexing.h"
 #include "frontend/onnx/convolution.h"
+#include "frontend/onnx/quantized.h"
 #include "frontend/onnx/table.h"
 #include "frontend/pooling.h"
 
@@ -8,11 +10,12 @@ namespace {
 
 using namespace frontend;  // NOLINT(google-build-using-namespace)
 
-Pooling sliding_windows(Call& call) {
-  const Term x = call.tensor(0);
+Pooling windows_on(Call& call, const Term& x) {
   const Slidings slidings = read_slidings(call, x, call.integers("kernel_shape"));
   return {x, slidings, call.flag("ceil_mode") && !call.text("auto_pad", "").starts_with("SAME")};
 }
+
+Pooling sliding_windows(Call& call) { return windows_on(call, call.tensor(0)); }
 
 Pooling one_window(Call& call) {
   const Term x = call.tensor(0);
@@ -30,6 +33,16 @@ Value norm(Call& call) {
   const double order = call.opset() < 2 ? call.real("p", 2) : static_cast<double>(call.integer("p", 2));
   if (!(order > 0)) fail<FormatError>("expected a positive p, found {}", order);
   return windows(call).norm(order).to(call.tensor(0)->dtype());
+}
+
+Value average_quantized(Call& call) {
+  GraphBuilder& builder = call.builder;
+  const Term x = dequantize(call.tensor(0), per_tensor(call, 1));
+  const int channels = call.flag("channels_last") ? -1 : 1;
+  const Term mean =
+      windows_on(call, x.with(move_axis(builder, x, channels, 1))).mean(call.flag("count_include_pad"));
+  return quantize(x.with(move_axis(builder, mean, 1, channels)), per_tensor(call, 3),
+                  call.tensor(0)->dtype());
 }
 
 Value global_maximum(Call& call) { return one_window(call).maximum(); }
@@ -75,6 +88,7 @@ constexpr Lowering table[] = {
     {"LpPool", norm<sliding_windows>},
     {"MaxPool", maximum},
     {"MaxUnpool", max_unpool},
+    {"com.microsoft.QLinearAveragePool", average_quantized},
 };
 
 }  // namespace
