@@ -2,11 +2,15 @@
 
 import functools
 
+import huggingface_hub
 import numpy as np
+import onnx
 import pytest
 import torch
 from models import Logits, batch_for, build
 from onnx_exports import EXPORTERS, export
+from onnxruntime import quantization
+from onnxruntime.transformers import optimizer
 from single_nodes import session_for
 from support import relative_error
 
@@ -17,6 +21,8 @@ TOKENS = roost.Input(
     min_shape=(1, 1), opt_shape=(2, 16), max_shape=(5, 64), dtype=torch.int64, dims=("batch", "seq")
 )
 TARGETS = {"cpu": {"device": "cpu"}, "hopper": {"arch": "sm_90", "precision": "fp16"}}
+# A value that rounds to the next code in one runtime changes the rounding of all that follow it.
+QUANTIZED_LIMIT = 5e-2
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +78,58 @@ def test_a_transformer_fuses_as_in_pytorch(exported, architecture, attention, ex
     module, path = exported(architecture, attention, exporter)
     for target in TARGETS:
         assert kernel_count(path, target) <= kernel_count(module, target)
+
+
+def operators_in(path):
+    return {node.op_type for node in onnx.load(path).graph.node}
+
+
+def optimized(source, target, model_type, heads, width):
+    model = optimizer.optimize_model(str(source), model_type, heads, width, opt_level=0)
+    model.save_model_to_file(str(target))
+    return target
+
+
+@pytest.mark.parametrize("architecture", ["bert", "gpt2"])
+def test_after_onnx_runtimes_optimizer(exported, architecture, device, tmp_path):
+    module, source = exported(architecture, "eager", "torchscript")
+    path = optimized(source, tmp_path / "model.onnx", architecture, 2, 128)
+    assert "SkipLayerNormalization" in operators_in(path)
+    assert_matches_at_any_size(path, device)
+    assert kernel_count(path, "hopper") <= kernel_count(module, "hopper")
+
+
+def test_after_dynamic_quantization(exported, device, tmp_path):
+    path = tmp_path / "model.onnx"
+    quantization.quantize_dynamic(exported("bert", "sdpa", "torchscript")[1], path)
+    assert {"DynamicQuantizeLinear", "MatMulInteger"} <= operators_in(path)
+    assert_matches_at_any_size(path, device, QUANTIZED_LIMIT)
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_resnet(exporter, device, tmp_path):
+    sizes = {"embedding_size": 8, "hidden_sizes": [16, 32], "depths": [2, 1], "return_dict": False}
+    model = transformers.ResNetModel(transformers.ResNetConfig(**sizes)).eval()
+    for name, tensor in model.state_dict().items():
+        if "normalization" in name and tensor.is_floating_point():
+            tensor.uniform_(0.5, 1.5)
+    examples = {"pixel_values": torch.randn(2, 3, 32, 32)}
+    path = export(model, examples, tmp_path / "model.onnx", exporter, {0: "batch"})
+    engine, session = roost.compile(path, device=device), session_for(path)
+    for rows in (1, 3):
+        assert error_against(session, engine, {"pixel_values": torch.randn(rows, 3, 32, 32).numpy()}) < 1e-4
+    from_onnx, from_pytorch = (
+        roost.compile(source, kwarg_inputs=examples, device=device, dryrun=True) for source in (path, model)
+    )
+    assert from_onnx.kernel_count <= from_pytorch.kernel_count
+
+
+@pytest.mark.real_weights
+@pytest.mark.parametrize("form", ["published", "optimized", "quantized"])
+def test_minilm(form, device, tmp_path):
+    name = "model_quantized" if form == "quantized" else "model"
+    path = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
+    if form == "optimized":
+        path = optimized(path, tmp_path / "model.onnx", "bert", 12, 384)
+        assert {"Attention", "EmbedLayerNormalization", "BiasGelu"} <= operators_in(path)
+    assert_matches_at_any_size(path, device, QUANTIZED_LIMIT if form == "quantized" else 1e-4)

@@ -145,17 +145,18 @@ Term round_to_codes(const Term& steps, Value zero, DType dtype, bool saturate) {
 
 Quantization span_of(const Term& x) {
   GraphBuilder& builder = x.builder();
-  const auto extreme = [&](ReduceOp op, MapOp with_zero) {
-    // Row by row first, so that the work spreads over the device.
-    const Value rows =
-        builder.reduce(op, x.to(DType::Float32), x->rank() > 1 ? std::vector{-1} : std::vector<int>());
-    const Value all = builder.reduce(op, merge_axes(builder, rows, 0, rows->rank()), {0});
-    return x.with(builder.reshape(all, {})).map(with_zero, 0);
-  };
-  const Term least = extreme(ReduceOp::Min, MapOp::Min);
-  const Term width = extreme(ReduceOp::Max, MapOp::Max) - least;
+  // The greatest of -x and of x, found together, and row by row first so that the work spreads over the
+  // device.
+  const int split = std::max(x->rank() - 1, 0);
+  const Value rows =
+      merge_axes(builder, merge_axes(builder, x.to(DType::Float32), split, x->rank()), 0, split);
+  const Term signs = x.with(builder.reshape(progression(builder, 2, -1, 2), {2, 1, 1})).to(DType::Float32);
+  const Value of_rows = builder.reduce(ReduceOp::Max, x.with(rows) * signs, {2});
+  const Term reach = x.with(builder.reduce(ReduceOp::Max, of_rows, {1})).map(MapOp::Max, 0);
+  const Term below = as_number(x.with(builder.slice(reach, 0, 0, 1)));
+  const Term width = as_number(x.with(builder.slice(reach, 0, 1, 1))) + below;
   const Term scale = where(width == 0, width.like(1), width / 255);
-  return {scale, round_to_codes(-least / scale, nullptr, DType::UInt8)};
+  return {scale, round_to_codes(below / scale, nullptr, DType::UInt8)};
 }
 
 Term integer_product(const Term& a, Value a_zero, const Term& b, Value b_zero) {
