@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+import transformers
 from models import Logits, batch_for, build
 from onnx_exports import EXPORTERS, export
 from onnxruntime import quantization
