@@ -220,6 +220,8 @@ struct Attention {
   /// What a row whose scores are all -inf gives: zeros, or NaN as a plain softmax does.
   bool zero_masked_rows = true;
   bool tf32 = false;
+  /// Such a row gives the mean of all the values instead, as it does where a huge finite penalty hides keys.
+  bool average_masked_rows = false;
   bool operator==(const Attention&) const = default;
 };
 

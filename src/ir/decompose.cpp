@@ -63,9 +63,13 @@ Value decompose_attention(GraphBuilder& b, const op::Attention& attention, const
     keep_where(b.map(MapOp::Le, {b.iota(scores->shape(), 3), last_visible}));
   }
   Value weights = decompose_softmax(b, 3, scores);
-  if (attention.zero_masked_rows) {
+  if (attention.zero_masked_rows || attention.average_masked_rows) {
     const Value is_masked = b.map(MapOp::Eq, b.reduce(ReduceOp::Max, scores, {3}), negative_infinity);
-    weights = b.map(MapOp::Where, {is_masked, b.constant(0.0, wide), weights});
+    const Value share =
+        attention.average_masked_rows
+            ? b.map(MapOp::Div, {b.constant(1.0, wide), b.cast(b.size_value(scores->size(3)), wide)})
+            : b.constant(0.0, wide);
+    weights = b.map(MapOp::Where, {is_masked, share, weights});
   }
   return b.swap_axes(
       b.add(op::MatMul{dtype, attention.tf32}, {b.cast(weights, dtype), by_head(b, inputs[2], heads)}), 1, 2);

@@ -29,9 +29,10 @@ std::string conv_text(const op::Conv& op) {
 }
 
 std::string attention_text(const op::Attention& op) {
-  return fmt::format("attention{}(scale={}{}{})", op.tf32 ? " tf32" : "", op.scale,
-                     op.causal_offset ? ", causal_offset=" + to_string(*op.causal_offset) : "",
-                     op.zero_masked_rows ? "" : ", masked_rows=nan");
+  return fmt::format(
+      "attention{}(scale={}{}{})", op.tf32 ? " tf32" : "", op.scale,
+      op.causal_offset ? ", causal_offset=" + to_string(*op.causal_offset) : "",
+      op.average_masked_rows ? ", masked_rows=mean" : (op.zero_masked_rows ? "" : ", masked_rows=nan"));
 }
 
 }  // namespace

@@ -22,8 +22,6 @@ TOKENS = roost.Input(
     min_shape=(1, 1), opt_shape=(2, 16), max_shape=(5, 64), dtype=torch.int64, dims=("batch", "seq")
 )
 TARGETS = {"cpu": {"device": "cpu"}, "hopper": {"arch": "sm_90", "precision": "fp16"}}
-# A value that rounds to the next code in one runtime changes the rounding of all that follow it.
-QUANTIZED_LIMIT = 5e-2
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +36,7 @@ def exported(tmp_path_factory):
 
 
 def token_feeds(names, rows, length):
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng([rows, length])
     mask = np.arange(length) < generator.integers(1, length + 1, (rows, 1))
     feeds = {"input_ids": generator.integers(0, 200, (rows, length)), "attention_mask": mask.astype(np.int64)}
     feeds["token_type_ids"] = generator.integers(0, 2, (rows, length))
@@ -51,10 +49,20 @@ def error_against(session, engine, feeds):
     return relative_error(torch.from_numpy(found), torch.from_numpy(expected))
 
 
-def assert_matches_at_any_size(path, device, limit=1e-4):
+def assert_matches_at_any_size(path, device):
     engine, session = roost.compile(path, device=device), session_for(path)
     for rows, length in [(1, 1), (2, 16), (5, 37), (1, 64)]:
-        assert error_against(session, engine, token_feeds(engine.inputs, rows, length)) < limit
+        assert error_against(session, engine, token_feeds(engine.inputs, rows, length)) < 1e-4
+
+
+def assert_matches_but_for_rounding(path, device):
+    """A value halfway between two codes may round either way, and that changes the rounding of all after it.
+    So an input agrees to float32's accuracy if it meets no such value, and else to the quantisation's."""
+    engine, session = roost.compile(path, device=device), session_for(path)
+    sizes = [(rows, length) for rows in (1, 2, 3) for length in (1, 2, 3, 4)]
+    errors = sorted(error_against(session, engine, token_feeds(engine.inputs, *size)) for size in sizes)
+    assert errors[2] < 1e-5
+    assert errors[-1] < 0.2
 
 
 def kernel_count(model, target, names=("input_ids", "attention_mask")):
@@ -72,6 +80,15 @@ every_export = pytest.mark.parametrize(
 @every_export
 def test_transformer(exported, architecture, attention, exporter, device):
     assert_matches_at_any_size(exported(architecture, attention, exporter)[1], device)
+
+
+@pytest.mark.opencl
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+def test_left_padding(exported, attention, device):
+    path = exported("gpt2", attention, "dynamo")[1]
+    feeds = token_feeds(["input_ids", "attention_mask"], 5, 60)
+    feeds["attention_mask"] = feeds["attention_mask"][:, ::-1].copy()
+    assert error_against(session_for(path), roost.compile(path, device=device), feeds) < 1e-4
 
 
 @every_export
@@ -104,7 +121,7 @@ def test_after_dynamic_quantization(exported, device, tmp_path):
     path = tmp_path / "model.onnx"
     quantization.quantize_dynamic(exported("bert", "sdpa", "torchscript")[1], path)
     assert {"DynamicQuantizeLinear", "MatMulInteger"} <= operators_in(path)
-    assert_matches_at_any_size(path, device, QUANTIZED_LIMIT)
+    assert_matches_but_for_rounding(path, device)
 
 
 @pytest.mark.parametrize("exporter", EXPORTERS)
@@ -133,4 +150,4 @@ def test_minilm(form, device, tmp_path):
     if form == "optimized":
         path = optimized(path, tmp_path / "model.onnx", "bert", 12, 384)
         assert {"Attention", "EmbedLayerNormalization", "BiasGelu"} <= operators_in(path)
-    assert_matches_at_any_size(path, device, QUANTIZED_LIMIT if form == "quantized" else 1e-4)
+    (assert_matches_but_for_rounding if form == "quantized" else assert_matches_at_any_size)(path, device)

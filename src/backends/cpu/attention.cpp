@@ -144,7 +144,31 @@ class AttentionStep : public Step {
         attend_strip(task, {q.data + row * q.pitch, q.pitch}, row, block);
       }
     }
+    if (kernel_.attributes.average_masked_rows) sum_values_into_masked_rows(task);
     for (int64_t row = 0; row < task.rows; ++row) finish(task, row);
+  }
+
+  void sum_values_into_masked_rows(const Task& task) const {
+    const int64_t group = task.head / (heads_ / k_.shape[2]);
+    auto* running = part_at<RunningSoftmax>(task.scratch, running_at_);
+    const float* sums = nullptr;
+    for (int64_t row = 0; row < task.rows; ++row) {
+      if (running[row].sum != 0) continue;
+      running[row].sum = static_cast<float>(keys_);
+      float* result = task.floats(results_at_) + row * result_pitch_;
+      if (sums != nullptr) {
+        std::copy_n(sums, result_pitch_, result);
+        continue;
+      }
+      std::fill_n(result, result_pitch_, 0.0F);
+      for (int64_t key = 0; key < keys_; ++key) {
+        const Rows<const float> values =
+            v_.block(task.buffers, offset(v_.strides, task.batch, key, group), {0, v_.strides[3]}, 1,
+                     features_, {task.floats(row_at_), result_pitch_}, result_pitch_);
+        compiled_.softmax.scale(result, 1, values.data, result_pitch_);
+      }
+      sums = result;
+    }
   }
 
   void pack(const Task& task, KeyBlock block) const {

@@ -94,10 +94,10 @@ std::string problem_code(const AttentionKernel& attention, const CandidateBuilde
   code += fmt::format(
       "using Element = {};\nconstexpr int head_size = {}, value_size = {};\nconstexpr float scale = {:a};\n"
       "constexpr bool exact = {}, is_causal = {}, has_bool_mask = {}, has_additive_mask = {}, "
-      "zero_masked_rows = {};\n",
+      "zero_masked_rows = {}, average_masked_rows = {};\n",
       to_string(builder.dtype(q)), q.shape[3].constant(), v.shape[3].constant(), attributes.scale,
       !attributes.tf32, attributes.causal_offset.has_value(), has_bool_mask, mask && !has_bool_mask,
-      attributes.zero_masked_rows);
+      attributes.zero_masked_rows, attributes.average_masked_rows);
   code += size_function("query_count", q.shape[1]) + size_function("key_count", k.shape[1]) +
           size_function("head_count", q.shape[2]) +
           size_function("group_heads", floor_div(q.shape[2], k.shape[2])) +

@@ -88,15 +88,18 @@ std::optional<Size> Masks::causal_offset_of(Value condition) {
   return std::nullopt;
 }
 
-/// A large finite penalty hides keys as -inf does only if each row keeps a key that has none.
-void Masks::replace_finite_causal_addend() {
-  if (addends_.size() != 1 || !conditions_.empty() || causal_offset_) return;
+/// A huge finite penalty hides keys as -inf does, but for a row that keeps none, which weighs all alike.
+bool Masks::replace_finite_causal_addend() {
+  if (addends_.size() != 1 || !conditions_.empty() || causal_offset_) return false;
   const auto choice = as_choice(make_, addends_[0]);
-  if (!choice || !swamps_scores(choice->hidden, addends_[0]->dtype())) return;
-  const auto offset = causal_offset_of(choice->keep);
-  if (!offset || !provably_le(0, *offset)) return;
-  causal_offset_ = offset;
+  if (!choice || !swamps_scores(choice->hidden, addends_[0]->dtype())) return false;
+  Masks hard(make_, std::nullopt);
+  hard.add(choice->keep);
+  if (!hard.causal_offset_) return false;
+  causal_offset_ = hard.causal_offset_;
+  conditions_ = hard.conditions_;
   addends_.clear();
+  return !conditions_.empty() || !provably_le(0, *causal_offset_);
 }
 
 Value Masks::combine() {
@@ -116,7 +119,7 @@ Value Masks::combine() {
 }
 
 Value Masks::attend(Value q, Value k, Value v, op::Attention attributes) {
-  replace_finite_causal_addend();
+  if (replace_finite_causal_addend()) attributes.average_masked_rows = true;
   attributes.causal_offset = causal_offset_;
   if (causal_offset_ && provably_le(k->size(1) - 1, *causal_offset_)) attributes.causal_offset.reset();
   std::vector<Value> inputs = {q, k, v};

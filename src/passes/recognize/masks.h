@@ -24,7 +24,8 @@ class Masks {
   std::optional<std::vector<Value>> split_condition(Value mask);
   std::optional<std::vector<Value>> split_addend(Value mask);
   std::optional<Size> causal_offset_of(Value condition);
-  void replace_finite_causal_addend();
+  /// Whether a row may be left with no key, and so has to average the values.
+  bool replace_finite_causal_addend();
   Value combine();
 
   Simplifier& make_;

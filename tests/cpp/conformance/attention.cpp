@@ -111,6 +111,9 @@ TEST_P(Conformance, AttentionRowsThatSeeNothing) {
       expect("additive", b.attention(q, k, v, addends, {1, std::nullopt, zeros}), for_attention(dtype));
       expect("causal", b.attention(q, k, v, nullptr, {1, -1, zeros}), for_attention(dtype));
     }
+    expect("averaged",
+           b.attention(q, k, v, keep, {.scale = 1, .causal_offset = 0, .average_masked_rows = true}),
+           for_attention(dtype));
     // A finite mask, however low, hides nothing from a row that it covers evenly.
     const double lowest = std::numeric_limits<float>::lowest();
     const Value finite = given(f32, {lowest, lowest, 0.0, lowest}, Extents{2, 2});

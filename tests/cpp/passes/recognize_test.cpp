@@ -167,6 +167,13 @@ TEST_F(RecognizeAttention, KeepsAFinitePenaltyThatMayCoverARow) {
   expect_padding_mask(Float32);
 }
 
+TEST_F(RecognizeAttention, SplitsCausalityFromAFinitePenaltyThatMayCoverARow) {
+  const Value keep = b.map(And, {causal(), padding()});
+  EXPECT_EQ(attention_of(attend(b.map(Add, {scores(), penalty(keep, lowest)}))),
+            (op::Attention{0.5, Size(0), false, false, true}));
+  expect_padding_mask(Bool);
+}
+
 TEST_F(RecognizeAttention, ScalesAMaskThatIsAddedFirst) {
   const Value masked = b.map(Add, {input({length, length}), choose(causal(), scores(), minus_infinity)});
   EXPECT_EQ(attention_of(attend(b.map(Mul, masked, 0.5))), (op::Attention{0.25, Size(0), false}));

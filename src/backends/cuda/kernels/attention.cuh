@@ -3,8 +3,8 @@
 // path when there are too few queries to fill the chip.
 //
 // The generated part defines Arguments, Element, the constants head_size, value_size, query_warps, key_warps,
-// warp_slabs (of 16 queries), warp_keys, buffers, scale, exact, is_causal, has_bool_mask, has_additive_mask
-// and zero_masked_rows, and the functions of `a` that are called below.
+// warp_slabs (of 16 queries), warp_keys, buffers, scale, exact, is_causal, has_bool_mask, has_additive_mask,
+// zero_masked_rows and average_masked_rows, and the functions of `a` that are called below.
 #pragma once
 
 #include "warp_mma.cuh"
@@ -166,10 +166,13 @@ struct WarpState {
 };
 
 // Merges what the key warps have saved, and writes the block's rows of the output.
-template <class RowAddress>
-DEVICE void write_results(float* saved, index_t first, index_t count, bool zero_if_masked,
-                          RowAddress row_address) {
+template <class RowAddress, class ValueAddress>
+DEVICE void write_results(float* saved, index_t first, index_t count, index_t keys, RowAddress row_address,
+                          ValueAddress value_address) {
   constexpr int runs = value_size / 4;
+  // The sums of all values, for rows that see none. A thread's rounds mostly share their columns.
+  int summed_column = -1;
+  float sums[4] = {};
   EACH (round, (block_queries * runs + threads - 1) / threads) {
     const int row = (round * threads + threadIdx.x) / runs;
     const int column = (round * threads + threadIdx.x) % runs * 4;
@@ -184,7 +187,20 @@ DEVICE void write_results(float* saved, index_t first, index_t count, bool zero_
       total += weight * part(warp)[value_octets * 8 + 1];
       EACH (v, 4) run[v] += weight * values.at[v];
     }
-    const float normalizer = total == 0 && zero_if_masked ? 0.0f : fast_reciprocal(total);
+    if (average_masked_rows && total == 0) {
+      if (summed_column != column) {
+        summed_column = column;
+        EACH (v, 4) sums[v] = 0;
+#pragma unroll 8
+        for (index_t key = 0; key < keys; ++key) {
+          const auto values = load_if(true, as_pack<4>(value_address(key) + column));
+          EACH (v, 4) sums[v] += widen(values.at[v]);
+        }
+      }
+      EACH (v, 4) run[v] = sums[v];
+      total = static_cast<float>(keys);
+    }
+    const float normalizer = total == 0 && (zero_masked_rows || keys == 0) ? 0.0f : fast_reciprocal(total);
     EACH (v, 4) run[v] *= normalizer;
     store_run(row_address(first + row) + column, run);
   }
@@ -267,6 +283,7 @@ extern "C" __global__ void __launch_bounds__(threads) KERNEL_NAME(const __grid_c
   float* saved = reinterpret_cast<float*>(memory);
   state.save(saved + (key_warp * block_queries + query_warp * warp_queries) * result_pitch);
   __syncthreads();
-  write_results(saved, first_query, queries, zero_masked_rows || keys == 0,
-                [&](index_t i) { return output_row(a, batch, i, head); });
+  write_results(
+      saved, first_query, queries, keys, [&](index_t i) { return output_row(a, batch, i, head); },
+      [&](index_t j) { return value_row(a, batch, j, group); });
 }
