@@ -95,7 +95,8 @@ def test_left_padding(exported, attention, device):
 def test_a_transformer_fuses_as_in_pytorch(exported, architecture, attention, exporter):
     module, path = exported(architecture, attention, exporter)
     for target in TARGETS:
-        assert kernel_count(path, target) <= kernel_count(module, target)
+        found, expected = kernel_count(path, target), kernel_count(module, target)
+        assert found <= expected
 
 
 def operators_in(path):
@@ -114,7 +115,10 @@ def test_after_onnx_runtimes_optimizer(exported, architecture, device, tmp_path)
     path = optimized(source, tmp_path / "model.onnx", architecture, 2, 128)
     assert "SkipLayerNormalization" in operators_in(path)
     assert_matches_at_any_size(path, device)
-    assert kernel_count(path, "hopper") <= kernel_count(module, "hopper")
+    # EmbedLayerNormalization counts each sample's tokens, which the source does not.
+    counting = "EmbedLayerNormalization" in operators_in(path)
+    found, expected = kernel_count(path, "hopper"), kernel_count(module, "hopper")
+    assert found <= expected + counting
 
 
 def test_after_dynamic_quantization(exported, device, tmp_path):
