@@ -293,11 +293,12 @@ template <>
 struct Schema<op::Attention> {
   static constexpr std::string_view kind = "attention";
   static void fields(auto& field, auto& op) {
-    auto& [scale, causal_offset, zero_masked_rows, tf32] = op;
+    auto& [scale, causal_offset, zero_masked_rows, tf32, average_masked_rows] = op;
     field("scale", scale);
     field("causal_offset", causal_offset);
     field("zero_masked_rows", zero_masked_rows);
     field("tf32", tf32, false);
+    field("average_masked_rows", average_masked_rows, false);
   }
 };
 
