@@ -1,8 +1,10 @@
 // CUDA engines for a device other than 0, under the stand-in driver. Values are checked only with a GPU.
 #include <cuda.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
 #include "roost/roost.h"
@@ -194,6 +196,19 @@ TEST_F(StandIn, EnginesOnTwoDevicesServeManyThreads) {
       for (int i = 0; i < 10; ++i) call(engines[(t + i) % 2], ids);
     });
   }
+}
+
+TEST_F(StandIn, AFileLoadsOnItsOwnDeviceOrAnotherWithoutCompiling) {
+  const auto folder = std::filesystem::temp_directory_path() / ("roost file " + std::to_string(getpid()));
+  std::filesystem::create_directories(folder);
+  compile_block("cuda:4").save(folder / "engine");
+  call(load(folder / "engine", {.cache_folder = folder / "cache"}), ids);
+  EXPECT_EQ(stand_in_take_touched_devices(), only_device_4);
+  const Engine moved = load(folder / "engine", {.device = "cuda:6", .cache_folder = folder / "cache"});
+  call(moved, ids);
+  EXPECT_EQ(stand_in_take_touched_devices(), 1U << 6);
+  EXPECT_FALSE(std::filesystem::exists(folder / "cache"));
+  std::filesystem::remove_all(folder);
 }
 
 TEST_F(StandIn, AnIndexPastTheLastDeviceIsAnError) {

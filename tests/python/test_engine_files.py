@@ -1,12 +1,14 @@
 """Engines are saved, loaded, pickled and copied, and come back as they were."""
 
 import copy
+import functools
 import io
 import json
 import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import models
@@ -300,6 +302,20 @@ def test_saving_over_a_file_changes_no_engine_and_keeps_links_and_permissions(tm
     for target, cause in {tmp_path: "it is a folder", tmp_path / "absent" / "engine": "No such file"}.items():
         with pytest.raises(roost.Error, match=cause):
             engine.save(target)
+
+
+def test_processes_share_a_cache_and_rebuild_what_is_damaged(tmp_path):
+    script = "import sys, roost; roost.load(sys.argv[1], arch='sm_90', kernels=False, cache=sys.argv[2])"
+    fill = functools.partial(run_python, script, saved_affine(tmp_path / "engine"))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, [tmp_path / "cache"] * 2))
+    entries = {entry: entry.read_bytes() for entry in (tmp_path / "cache").iterdir()}
+    assert entries
+    assert all(entry.name.count(".") == 1 for entry in entries)
+    for entry, content in entries.items():
+        entry.write_bytes(content[:-1])
+    fill(tmp_path / "cache")
+    assert {entry: entry.read_bytes() for entry in (tmp_path / "cache").iterdir()} == entries
 
 
 def test_a_file_that_cpp_made_takes_its_inputs_by_position_or_name():

@@ -113,7 +113,8 @@ def _record(cls: type | None, parts: tuple[Structure, ...], keys: tuple[Any, ...
 
 def _named_tuple(name: str, cls: Any, parts: tuple[Structure, ...], keys: tuple[Any, ...]) -> Structure:
     if not (cls and issubclass(cls, tuple) and getattr(cls, "_fields", None) == keys):
-        cls = namedtuple(name.replace(":", ".").rpartition(".")[2], keys, rename=True)
+        make: Any = namedtuple
+        cls = make(name.replace(":", ".").rpartition(".")[2], keys, rename=True)
     # This runs none of the class's code.
     return Structure(Kind.CUSTOM, functools.partial(tuple.__new__, cls), parts)
 
