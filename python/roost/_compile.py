@@ -10,6 +10,7 @@ from typing import Any
 from roost import _core, _onnx
 from roost._device import Device, DeviceLike, devices
 from roost._engine import Engine
+from roost._imported import ImportedModel
 from roost._report import Report, report_from
 from roost._weights import Weights, tensors_or_path
 from roost.errors import FallbackWarning, InputError, UnsupportedError
@@ -114,13 +115,14 @@ def compile(
             return report_from(_core.dry_run_onnx(source, supplied, options, described))
         engine = Engine(source, supplied, options, described, _onnx.describe_call)
     else:
-        imported = _import_pytorch(model, inputs, kwarg_inputs, tensors.values(), named)
+        imported = _import_pytorch(model, inputs, kwarg_inputs, tensors, named)
         options = for_device(options, target or imported.accelerator)
         if dryrun:
             return report_from(_core.dry_run(imported.graph, options))
         engine = Engine(
             imported.graph, imported.weights, options, imported.signature, imported.structure, supplied
         )
+        engine._description = imported.description
     _warn_of_fallbacks(engine.report)
     return engine
 
@@ -148,9 +150,13 @@ def _import_pytorch(
     model: Any,
     inputs: Any,
     kwarg_inputs: Mapping[str, Any] | None,
-    weights: Iterable[Any],
+    weights: Mapping[str, Any],
     fallback_ops: Iterable[object],
-) -> Any:
+) -> ImportedModel:
+    if isinstance(model, str | os.PathLike) and _core.is_pt2(os.fspath(model)):
+        from roost import _pt2
+
+        return _pt2.import_file(model, inputs, kwarg_inputs, fallback_ops)
     model = _from_torchscript(model)
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):

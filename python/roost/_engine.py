@@ -31,6 +31,8 @@ class Engine(_core.Engine):
     the outputs are too, on the engine's device and ordered on the current stream. Otherwise they are NumPy's.
     """
 
+    _description: dict[str, Any] | None = None
+    """How it is called, where its signature and structure were read from that and cannot be written back."""
     _loaded_classes: list[type] | None = None
     """What `load` was given, if that made the engine."""
 

@@ -16,6 +16,7 @@ CompileOptions options_of(nanobind::handle options);
 
 void bind_engine(nanobind::module_& module);
 void bind_engine_file(nanobind::module_& module);
+void bind_exported(nanobind::module_& module);
 void bind_frontend(nanobind::module_& module);
 /// Lets engines run operators in PyTorch, which is imported only when one does.
 void register_pytorch_fallback();

@@ -31,6 +31,7 @@ NB_MODULE(_core, module) {
   roost::python::bind_memory(module);
   roost::python::bind_checkpoint(module);
   roost::python::bind_onnx(module);
+  roost::python::bind_exported(module);
   roost::python::bind_engine_file(module);
   roost::python::bind_engine(module);
 }

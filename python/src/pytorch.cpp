@@ -21,9 +21,10 @@ std::shared_ptr<void> keep_alive(nb::object object) {
 const PyTorch* PyTorch::if_imported() {
   // Set under the interpreter's lock and never freed, since it would outlive the interpreter.
   static const PyTorch* instance = nullptr;
-  if (!instance && PyDict_GetItemString(PyImport_GetModuleDict(), "torch")) {
-    instance = new PyTorch(nb::module_::import_("torch"));
-  }
+  if (instance) return instance;
+  // None stands there for a module that may not be imported.
+  const PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
+  if (module && module != Py_None) instance = new PyTorch(nb::module_::import_("torch"));
   return instance;
 }
 

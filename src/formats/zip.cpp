@@ -35,6 +35,11 @@ T field(std::string_view bytes, size_t offset) {
   fail<FormatError>("'{}' is corrupt: {}", file.name(), reason);
 }
 
+[[noreturn]] void truncated(const File& file) {
+  fail<FormatError>("'{}' is truncated: it starts as a zip archive but ends at byte {} without a directory",
+                    file.name(), file.size());
+}
+
 int64_t find_end(const File& file) {
   // Looking for a comment only if need be leaves the last tensor's bytes unread.
   for (const int64_t reach : {end_bytes, end_bytes + longest_comment}) {
@@ -44,8 +49,7 @@ int64_t find_end(const File& file) {
     const size_t found = tail.rfind(end_signature, tail.size() - end_bytes);
     if (found != std::string::npos) return start + static_cast<int64_t>(found);
   }
-  fail<FormatError>("'{}' is truncated: it starts as a zip archive but ends at byte {} without a directory",
-                    file.name(), file.size());
+  truncated(file);
 }
 
 std::string read_directory(const File& file) {
@@ -59,6 +63,8 @@ std::string read_directory(const File& file) {
       const auto position = field<int64_t>(locator, 8);
       const bool fits = position >= 0 && position <= end_offset - end64_bytes;
       const std::string end64 = fits ? file.read(position, end64_bytes) : "";
+      // What is left of a file may end near the end of an archive that it holds.
+      if (!end64.starts_with(end64_signature) && end_offset + end_bytes < file.size()) truncated(file);
       if (!end64.starts_with(end64_signature)) corrupt(file, "its Zip64 record is not where it should be");
       bytes = field<int64_t>(end64, 40);
       offset = field<int64_t>(end64, 48);

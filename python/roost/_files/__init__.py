@@ -147,12 +147,11 @@ def _attachments(engine: Engine) -> dict[str, bytes]:
     if engine._loaded_classes is not None:
         return {}
     signature, structure, prefers_torch = engine._interface()
-    described = {
+    described = engine._description or {
         "parameters": write_signature(signature),
         "result": write_structure(structure),
-        "prefers_torch": prefers_torch,
     }
-    return {"python": json.dumps(described).encode()}
+    return {"python": json.dumps(described | {"prefers_torch": prefers_torch}).encode()}
 
 
 def _read_interface(

@@ -3,43 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from roost import _core
 from roost._device import Device
+from roost._imported import ImportedModel
 from roost._pytorch.arguments import Arguments, first_accelerator
 from roost._pytorch.coverage import trace_over_ranges
 from roost._pytorch.exported import adopt_program, declared_arguments
+from roost._pytorch.hollow import filled_in, outside_fake_modes
 from roost._pytorch.operators import FallbackOps
 from roost._pytorch.tracer import Tracer
 from roost._pytorch.weights import name_weights, own_weights
-from roost._signature import Signature
-from roost._structure import Structure
 from roost.errors import InputError
 
 
-@dataclass(frozen=True)
-class ImportedModel:
-    graph: _core.Graph
-    weights: dict[str, Any]
-    signature: Signature
-    structure: Structure
-    accelerator: Device | None
-    """The first among the weights, then the example inputs."""
-
-
+@outside_fake_modes()
 def import_model(
     model: torch.nn.Module | torch.export.ExportedProgram,
     inputs: Any,
     kwarg_inputs: Mapping[str, Any] | None,
-    supplied_weights: Iterable[Any] = (),
+    supplied_weights: Mapping[str, Any] | None = None,
     fallback_ops: Iterable[object] = (),
 ) -> ImportedModel:
     """`supplied_weights` are tensors that will take the place of the model's own."""
-    requested = FallbackOps(fallback_ops)
+    requested, supplied = FallbackOps(fallback_ops), supplied_weights or {}
     args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
     kwargs = dict(kwarg_inputs or {})
     if isinstance(model, torch.export.ExportedProgram):
@@ -52,12 +42,13 @@ def import_model(
         )
     else:
         arguments = Arguments.of_module(model, args, kwargs)
-        trace = trace_over_ranges(Tracer(model, arguments, requested))
+        with filled_in(model, supplied):
+            trace = trace_over_ranges(Tracer(model, arguments, requested))
         examples = arguments.tensors
     graph = _core.lower(trace.program)
     name_weights(graph, trace.program, trace.state, (name for name, _ in model.named_buffers()))
     weights = own_weights(trace.program, trace.state)
-    held = [*supplied_weights, *weights.values(), *trace.state.values()]
+    held = [*supplied.values(), *weights.values(), *trace.state.values(), *model.parameters()]
     accelerator = first_accelerator(
         [*(getattr(t, "device", None) for t in held), *(t.device for t in examples)]
     )

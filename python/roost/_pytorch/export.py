@@ -123,8 +123,8 @@ class Export:
                 hollow.append(label)
         if hollow:
             raise WeightError(
-                "constants and non-persistent buffers need values, but these are meta or fake: "
-                + ", ".join(hollow)
+                "constants and non-persistent buffers need values, but these are meta or fake, and no "
+                f"initialiser of the model rebuilds them: {', '.join(hollow)}; supply them through weights="
             )
         return sources
 

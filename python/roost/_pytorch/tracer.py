@@ -21,7 +21,7 @@ from roost._structure import Structure
 from roost.errors import Error, InputError, UnsupportedError
 
 # PyTorch's tracing state belongs to the whole process.
-_tracing = threading.RLock()
+tracing = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,14 @@ class Tracer:
         held = [tensor.device for tensor in (*model.parameters(), *model.buffers())]
         home = first_accelerator(held) or next(iter(held), torch.device("cpu"))
         as_given = [
-            t.device if t.device is not None and _is_usable(t.device) else home for t in arguments.tensors
+            t.device if t.device is not None and is_usable(t.device) else home for t in arguments.tensors
         ]
         # An example's device matters to a model that moves tensors. Any other needs them beside its weights.
         self._placements = [
             _Placement(devices) for devices in dict.fromkeys([tuple(as_given), (home,) * len(as_given)])
         ]
         # Weights that lie on several devices, with no moves between them, can be traced only side by side.
-        if len(set(held)) > 1 and all(map(_is_usable, held)):
+        if len(set(held)) > 1 and all(map(is_usable, held)):
             self._placements.append(_Placement((torch.device("cpu"),) * len(as_given), gathers_weights=True))
 
     def trace(self, examples: Sequence[Example]) -> ModuleExport:
@@ -110,10 +110,10 @@ class Tracer:
                     outputs = Outputs(self.model(*args, **kwargs), varying)
                 varying.update(outputs.varying_numbers)
                 seen.append((outputs.structure, outputs.names))
-                return list(map(_as_tensor, outputs.values))
+                return list(map(as_tensor, outputs.values))
 
         with (
-            _tracing,
+            tracing,
             _as_in_eval(self._model),
             _with_stand_ins(self._model, placement.gathers_weights),
             torch.no_grad(),
@@ -144,7 +144,7 @@ class Tracer:
             return ModuleExport(Export(exported, "model.", branches, self._fallback_ops), *seen[-1])
 
 
-def _as_tensor(value: Any) -> torch.Tensor:
+def as_tensor(value: Any) -> torch.Tensor:
     if isinstance(value, torch.Tensor):
         return value
     is_float, is_bool = isinstance(value, float | torch.SymFloat), isinstance(value, bool | torch.SymBool)
@@ -153,7 +153,7 @@ def _as_tensor(value: Any) -> torch.Tensor:
     )
 
 
-def _is_usable(device: torch.device) -> bool:
+def is_usable(device: torch.device) -> bool:
     """A fake example may name a GPU that is not here."""
     return device.type == "cpu" or (device.type == "cuda" and (device.index or 0) < torch.cuda.device_count())
 

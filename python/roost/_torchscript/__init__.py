@@ -29,8 +29,6 @@ def load(path: str | os.PathLike[str]) -> torch.jit.ScriptModule:
         raise FormatError(f"{expected}, but it cannot be read: {error.strerror}") from error
     except zipfile.BadZipFile as error:
         raise FormatError(f"{expected}, but it is not a complete zip archive") from error
-    if "archive_format" in entries:
-        raise FormatError(f"{expected}, but it is an exported program; pass what torch.export.load returns")
     if "constants.pkl" not in entries:
         found = "a checkpoint from torch.save, which has no graph" if "data.pkl" in entries else "another zip"
         raise FormatError(f"{expected}, but it is {found}")
