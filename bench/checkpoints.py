@@ -97,9 +97,7 @@ def main() -> None:
                 for _ in range(arguments.repeats)
             ]
             ours, theirs = map(statistics.median, zip(*runs, strict=True))
-            print(
-                f"reading {_size(path)}, cached: {ours:.2f} s, torch.load {theirs:.2f} s, {theirs / ours:.1f}x"
-            )
+            print(f"reading {_size(path)}:  {ours:.2f} s, torch.load {theirs:.2f} s, {theirs / ours:.1f}x")
     if "llama" in arguments.what:
         (seconds, _, ours), (export_seconds, _, theirs) = (
             _in_new_process(_llama, flag) for flag in (True, False)

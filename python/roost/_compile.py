@@ -52,8 +52,8 @@ def compile(
 
     Args:
         model: A `torch.nn.Module`, which is compiled as in `eval()`, a `torch.export.ExportedProgram`,
-            a TorchScript module or function, an `onnx.ModelProto` or its bytes, or the path of an ONNX or
-            TorchScript file.
+            a TorchScript module or function, an `onnx.ModelProto` or its bytes, or the path of an ONNX,
+            `.pt2` or TorchScript file. Its tensors may be meta or fake.
         inputs: The positional arguments. Each tensor is an example, which fixes its shape, or a
             `roost.Input`. Other values are fixed as they are. An exported program needs none,
             nor does an ONNX model, for which they may also be a mapping by name.
