@@ -28,7 +28,7 @@ TEST(DType, KnowsWhichConversionsAreExact) {
   EXPECT_FALSE(converts_exactly(DType::Float16, DType::BFloat16));
   EXPECT_FALSE(converts_exactly(DType::Int32, DType::Float32));
   EXPECT_FALSE(converts_exactly(DType::Int8, DType::UInt32));
-  EXPECT_THROW(parse_dtype("complex64"), UnsupportedError);
+  EXPECT_THROW(parse_dtype("float128"), UnsupportedError);
 }
 
 TEST(Elements, EveryFloat16SurvivesWideningAndMidpointsRoundToEven) {
