@@ -33,6 +33,12 @@ def test_a_dry_run_splits_by_the_published_limits(core, rest):
         (torch.relu, roost.Input(min_shape=(2, 2), max_shape=(4, 2), dtype="float16"), "static shapes"),
         (torch.exp, roost.Input((2, 2), "float16"), "no layer for"),
         (lambda x: x @ x, roost.Input((2, 2), "float16"), "constant matrix"),
+        (torch.nn.Conv2d(2, 2, 3).half(), roost.Input((1, 2, 9, 9), "float16"), None),
+        (
+            torch.nn.Conv2d(2, 2, 1, stride=9).half(),
+            roost.Input((1, 2, 9, 9), "float16"),
+            "strides of up to 8",
+        ),
         (lambda x: torch.cat([x, -x], 1), roost.Input((2, 2), "float16"), None),
         (lambda x: torch.cat([x, -x], 0), roost.Input((2, 2), "float16"), "along the channels"),
     ],

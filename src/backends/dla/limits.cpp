@@ -34,8 +34,16 @@ Refusal check_map(const Node& node, MapOp op) {
   return "the DLA has no layer for " + to_string(op);
 }
 
+Refusal check_convolution(const Node& node, const op::Conv& conv) {
+  const auto fits = [](const op::WindowAxis& axis) { return axis.size <= 32 && axis.stride <= 8; };
+  if (!is_constant(node.inputs[1])) return "the DLA convolves only with constant weights";
+  if (conv.window.size() == 2 && std::ranges::all_of(conv.window, fits)) return std::nullopt;
+  return "the DLA convolves in 2-D, with windows of up to 32 and strides of up to 8";
+}
+
 Refusal check_layer(const Node& node) {
   if (const auto* map = node.as<op::Map>()) return check_map(node, map->op);
+  if (const auto* conv = node.as<op::Conv>()) return check_convolution(node, *conv);
   if (node.is<op::MatMul>() && !is_constant(node.inputs[1]))
     return "the DLA multiplies only by a constant matrix";
   if (node.is<op::Concat>() && node.as<op::Concat>()->axis != 1)
