@@ -1,5 +1,8 @@
 #include "ir/decompose_convolution.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "ir/windows.h"
 
 namespace roost {
@@ -61,8 +64,19 @@ Value decompose_convolution(GraphBuilder& b, const op::Conv& conv, const std::ve
   if (conv.groups == 1) {
     const Size depth = places * x->size(-1);
     std::vector<Value> operands = inputs;
-    operands[0] = b.reshape(patches, {rows, depth});
-    operands[1] = b.reshape(weights, {depth, shape.back()});
+    operands[0] = patches;
+    operands[1] = b.reshape(weights, {places, x->size(-1), shape.back()});
+    // An image that lies channels first is copied fastest in that order.
+    if (const auto* move = x->as<op::Transpose>();
+        move != nullptr && move->order == to_channels_last(x->rank())) {
+      std::vector<int> order(patches->rank());
+      std::iota(order.begin(), order.end(), 0);
+      std::rotate(order.begin() + x->rank() - 1, order.end() - 1, order.end());
+      operands[0] = b.transpose(patches, order);
+      operands[1] = b.swap_axes(operands[1], 0, 1);
+    }
+    operands[0] = b.reshape(operands[0], {rows, depth});
+    operands[1] = b.reshape(operands[1], {depth, shape.back()});
     return b.reshape(b.add(op::MatMul{conv.result, conv.tf32}, operands), shape);
   }
   Value sums = weights->size(-2) == 1 && is_worth_unrolling(reads)

@@ -1,5 +1,7 @@
 #include "passes/align_channels.h"
 
+#include <algorithm>
+
 #include "ir/windows.h"
 
 namespace roost {
@@ -25,30 +27,40 @@ op::WindowAxis split_window(op::WindowAxis& window, const Size& extent, int64_t 
 
 void align_channels(GraphBuilder& builder, op::Conv& conv, Value& x, Value& weights, int64_t alignment) {
   const int axes = static_cast<int>(conv.window.size());
-  int64_t channels = x->size(-1).constant();
+  const int64_t channels = x->size(-1).constant();
+  int64_t pixel = channels;
+  while (alignment % pixel != 0 && pixel % alignment != 0) ++pixel;
+  const int64_t room = std::max<int64_t>(alignment / pixel, 1);
+  int64_t places = 1;
   std::vector<AxisReads> reads(axes);
   Shape image = x->shape();
   Shape filter = weights->shape();
   Shape split(filter.end() - 2, filter.end());
   for (int axis = axes; axis-- > 0;) {
     op::WindowAxis& window = conv.window[axis];
-    const op::WindowAxis joined = split_window(window, image[axis + 1], alignment / channels);
+    const op::WindowAxis joined = split_window(window, image[axis + 1], room / places);
     reads[axis] = window_reads(builder, joined, image[axis + 1]);
     weights = builder.pad(weights, axis, 0, window.size * joined.size - filter[axis], 0.0);
     split.insert(split.begin(), {window.size, joined.size});
     image[axis + 1] = joined.length;
     filter[axis] = window.size;
-    channels *= joined.size;
+    places *= joined.size;
   }
   // [(left, joined)..., C, O] -> [left..., joined..., C, O]
   std::vector<int> order(split.size());
   for (int axis = 0; axis < std::ssize(order); ++axis)
     order[axis] = axis < 2 * axes ? axis % axes * 2 + axis / axes : axis;
-  image.back() = filter[axes] = channels;
-  const Size missing = mod(-channels, alignment);
-  x = builder.pad(builder.reshape(gather_windows(builder, x, 1, reads, 0.0), image), -1, 0, missing, 0.0);
-  weights = builder.reshape(builder.transpose(builder.reshape(weights, split), order), filter);
-  weights = builder.pad(weights, -2, 0, missing, 0.0);
+  weights = builder.transpose(builder.reshape(weights, split), order);
+  // With the channels on an axis of their own, a kernel finds each pixel once.
+  const auto padded = [&](Value tensor, Shape shape, int axis) {
+    shape.insert(shape.begin() + axis, places);
+    tensor = builder.pad(builder.reshape(tensor, shape), axis + 1, 0, pixel - channels, 0.0);
+    shape.erase(shape.begin() + axis);
+    shape[axis] = pixel * room;
+    return builder.reshape(builder.pad(tensor, axis, 0, room - places, 0.0), shape);
+  };
+  x = padded(gather_windows(builder, x, 1, reads, 0.0), image, axes + 1);
+  weights = padded(weights, filter, axes);
 }
 
 }  // namespace roost

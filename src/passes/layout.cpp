@@ -59,20 +59,33 @@ Value gather_in_layout(Simplifier& make, const Node& node, const std::vector<Val
   return make.transpose(make.add(node.op, operands), *order);
 }
 
-/// A Reduce over the pixels of a small image, as a load for each. Those run along the channels, where a row
-/// of pixels would cross them.
+/// A Reduce over an image's pixels, as rounds that each fold slices of it. Their loads run along the
+/// channels, where a row of pixels would cross them.
 Value fold_pixels(Simplifier& make, const op::Reduce& reduce, Value x) {
-  constexpr int64_t most_pixels = 64;
-  if (std::ssize(reduce.axes) != x->rank() - 2 || reduce.axes.empty() || reduce.axes.front() != 1 || reduce.axes.back() != x->rank() - 2) return nullptr;
-  const Size pixels = element_count(std::span(x->shape()).subspan(1, reduce.axes.size()));
-  if (!pixels.is_constant() || pixels == 0 || pixels.constant() > most_pixels) return nullptr;
-  const Value line = make.reshape(x, {x->size(0), pixels, x->size(-1)});
-  Value result = make.slice(line, 1, 0, 1);
-  for (int64_t pixel = 1; pixel < pixels.constant(); ++pixel)
-    result = make.map(combiner(reduce.op), {result, make.slice(line, 1, pixel, 1)});
+  // As many as one kernel takes.
+  constexpr int64_t most_slices = 49;
+  const int axes = x->rank() - 2;
+  if (axes < 1 || std::ssize(reduce.axes) != axes || reduce.axes.front() != 1 || reduce.axes.back() != axes)
+    return nullptr;
+  const Size pixels = element_count(std::span(x->shape()).subspan(1, axes));
+  if (!pixels.is_constant() || pixels == 0 || !x->size(-1).is_constant() || x->size(-1).constant() < 16)
+    return nullptr;
+
+  Value line = make.reshape(make.cast(x, arithmetic_type(x->dtype())), {x->size(0), pixels, x->size(-1)});
+  for (int64_t count = pixels.constant(); count > 1; count = line->size(1).constant()) {
+    const int64_t length = ceil_div(count, most_slices).constant();
+    Value folded = make.slice(line, 1, 0, length);
+    for (int64_t start = length; start < count; start += length) {
+      const Value part = make.slice(line, 1, start, std::min(length, count - start));
+      const Value whole =
+          make.builder().pad(part, 1, 0, length - part->size(1), identity(reduce.op, part->dtype()));
+      folded = make.map(combiner(reduce.op), {folded, whole});
+    }
+    line = folded;
+  }
   Shape shape = x->shape();
   for (const int axis : reduce.axes) shape[axis] = 1;
-  return make.reshape(result, shape);
+  return make.reshape(make.cast(line, x->dtype()), shape);
 }
 
 Value sink_transpose(Simplifier& make, const Node& node, std::vector<Value> inputs) {

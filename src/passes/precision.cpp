@@ -83,11 +83,12 @@ std::vector<bool> find_convolved_nodes(const Graph& graph) {
 /// branches that are added.
 bool reads_image(const Node& node, size_t operand, const std::vector<bool>& convolved) {
   if (node.is<op::Conv>()) return operand == 0;
-  const int id = node.inputs[operand]->id;
-  if (node.is<op::Gather>()) return convolved[id];
+  const Value input = node.inputs[operand];
+  if (node.is<op::Gather>() || node.is<op::Slice>())
+    return convolved[(input->is<op::Reshape>() ? input->inputs[0] : input)->id];
   if (!node.is(MapOp::Add)) return false;
   const Value other = node.inputs[1 - operand];
-  return convolved[other->id] && id < other->id && is_scaled_convolution(node.inputs[operand]);
+  return convolved[other->id] && input->id < other->id && is_scaled_convolution(input);
 }
 
 std::vector<Destination> find_destinations(const Graph& graph) {

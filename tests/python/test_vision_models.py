@@ -113,8 +113,8 @@ def test_each_convolution_is_one_kernel_with_its_norm_activation_and_residual():
     model = build("resnet")
     convolutions = sum(isinstance(module, nn.Conv2d) for module in model.modules())
     engine = roost.compile(model, (torch.randn(2, 3, 64, 64),), device="cpu")
-    # The input's transpose, the two pools and the classifier.
-    assert engine.report.kernel_count == convolutions + 4
+    # The input's transpose, the max pool, two rounds of the mean, and the classifier.
+    assert engine.report.kernel_count == convolutions + 5
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
