@@ -8,8 +8,6 @@ from torch.utils import _pytree as pytree
 
 import roost
 
-pytestmark = pytest.mark.opencl
-
 
 def each(template, *choices):
     return [template.format(choice) for choice in choices]
@@ -139,10 +137,15 @@ def test_static_shapes(family, device):
     )
 
 
+@pytest.mark.opencl
+@pytest.mark.only_on("opencl")
+@pytest.mark.parametrize("family", ["groups", "pools", "resizing"])
+def test_generated_loops(family, device):
+    test_static_shapes(family, device)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_dynamic_batch_height_and_width(family, device):
-    if device.startswith("opencl"):
-        pytest.skip("the same loops as with static shapes")
     model = Family(family)
     image = roost.Input(min_shape=(2, 8, 8, 8), opt_shape=(3, 8, 11, 13), max_shape=(5, 8, 40, 40))
     engine = roost.compile(model, (image,), device=device, require_full_compilation=True)
