@@ -3,6 +3,7 @@
 from roost import _core
 from roost._backends import cmake_dir, load_backend
 from roost._checkpoint import load_checkpoint
+from roost._compare import Comparison, compare
 from roost._compile import compile
 from roost._custom import register_decomposition
 from roost._device import Device, devices
@@ -27,6 +28,7 @@ from roost.errors import (
 __version__: str = _core.version
 
 __all__ = [
+    "Comparison",
     "Device",
     "DeviceError",
     "DeviceWarning",
@@ -44,6 +46,7 @@ __all__ = [
     "UnsupportedError",
     "WeightError",
     "cmake_dir",
+    "compare",
     "compile",
     "devices",
     "load",

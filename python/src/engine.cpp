@@ -7,9 +7,11 @@
 
 #include "bindings.h"
 #include "core/fail.h"
+#include "core/precision_name.h"
 #include "core/text.h"
 #include "data.h"
 #include "engine/state.h"
+#include "engine/weights.h"
 #include "errors.h"
 #include "onnx.h"
 #include "runner.h"
@@ -155,6 +157,14 @@ void bind_engine(nb::module_& module) {
              new (self) CallableEngine(compile_onnx(model, onnx_weights(model, weights), options_of(options),
                                                     onnx_inputs_of(inputs), describe_call));
            })
+      .def("__init__",
+           [](CallableEngine* self, const CallableEngine& like, const Graph& graph, nb::handle signature,
+              nb::handle structure) {
+             new (self) CallableEngine{Runner(compile_like(like.engine().state(), graph), graph),
+                                       Signature(signature), Structure(structure)};
+           })
+      .def("_precision",
+           [](const CallableEngine& self) { return to_string(self.engine().state().options.precision); })
       .def(
           "_refit",
           [](const CallableEngine& self, nb::handle weights, bool strict, std::optional<std::string> prefix,

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "core/fail.h"
 #include "engine/variants.h"
 #include "engine/warm_up.h"
 #include "engine/weight_files.h"
 #include "engine/weights.h"
+#include "ir/rewrite.h"
 
 namespace roost {
 namespace {
@@ -110,6 +112,26 @@ void with_weights(const Engine::State& state, const std::function<void(std::span
     weights.push_back({origin.name, origin.canonical, origin.shape, store.has_value(weight), read});
   }
   use(weights);
+}
+
+Engine compile_like(const Engine::State& state, const Graph& graph) {
+  std::set<std::string_view> needed;
+  for (const Value node : all_nodes(graph)) {
+    if (const auto* weight = node->as<op::Weight>()) needed.insert(weight->name);
+  }
+  CompileOptions options = state.options;
+  options.device = state.target.device.device;
+  options.kernels = nullptr;
+  std::optional<Engine> engine;
+  with_weights(state, [&](std::span<const HeldWeight> held) {
+    WeightSources sources;
+    for (const HeldWeight& weight : held) {
+      if (needed.contains(weight.name))
+        sources.try_emplace(weight.name, weight.dtype, weight.shape, [&] { return weight.read(Device()); });
+    }
+    engine = compile_with_sources(graph, sources, options);
+  });
+  return engine.value();  // NOLINT(bugprone-unchecked-optional-access)
 }
 
 }  // namespace roost

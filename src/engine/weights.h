@@ -47,4 +47,7 @@ struct HeldWeight {
 /// a refit may be waiting for.
 void with_weights(const Engine::State& state, const std::function<void(std::span<const HeldWeight>)>& use);
 
+/// Compiles another graph of the same model, with an engine's device, options and present weights.
+Engine compile_like(const Engine::State& state, const Graph& graph);
+
 }  // namespace roost

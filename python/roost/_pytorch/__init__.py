@@ -10,7 +10,7 @@ import torch
 from roost import _core
 from roost._device import Device
 from roost._imported import ImportedModel
-from roost._pytorch.arguments import Arguments, first_accelerator
+from roost._pytorch.arguments import Arguments, as_arguments, first_accelerator
 from roost._pytorch.coverage import trace_over_ranges
 from roost._pytorch.exported import adopt_program, declared_arguments
 from roost._pytorch.hollow import filled_in, outside_fake_modes
@@ -30,7 +30,7 @@ def import_model(
 ) -> ImportedModel:
     """`supplied_weights` are tensors that will take the place of the model's own."""
     requested, supplied = FallbackOps(fallback_ops), supplied_weights or {}
-    args = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+    args = as_arguments(inputs)
     kwargs = dict(kwarg_inputs or {})
     if isinstance(model, torch.export.ExportedProgram):
         arguments, given = declared_arguments(model, args, kwargs)

@@ -32,6 +32,10 @@ def first_accelerator(devices: Iterable[object]) -> torch.device | None:
     return next((d for d in devices if isinstance(d, torch.device) and d.type not in ("cpu", "meta")), None)
 
 
+def as_arguments(inputs: Any) -> tuple[Any, ...]:
+    return () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+
+
 def unique_name(name: str, taken: Sequence[str]) -> str:
     while name in taken:
         name += "_"

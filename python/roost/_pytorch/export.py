@@ -45,13 +45,11 @@ class Export:
         fallback_ops: FallbackOps | None = None,
     ) -> None:
         self._branches = branches or Branches()
-        self._exported, self.operations = _lowerable(exported, fallback_ops or FallbackOps())
+        self.exported, self.operations = _lowerable(exported, fallback_ops or FallbackOps())
         self._prefix = prefix
-        self._traced = {
-            n.name: n.meta.get("val") for n in self._exported.graph.nodes if n.op == "placeholder"
-        }
+        self._traced = {n.name: n.meta.get("val") for n in self.exported.graph.nodes if n.op == "placeholder"}
         user_inputs = [
-            s.arg.name for s in self._exported.graph_signature.input_specs if s.kind == InputKind.USER_INPUT
+            s.arg.name for s in self.exported.graph_signature.input_specs if s.kind == InputKind.USER_INPUT
         ]
         self._inputs = {
             name: self._traced[name] for name in user_inputs if isinstance(self._traced[name], torch.Tensor)
@@ -105,7 +103,7 @@ class Export:
     def _held(self, read: set[str]) -> list[Source]:
         labels = weight_labels(self.state)
         sources, hollow = [], []
-        for spec in self._exported.graph_signature.input_specs:
+        for spec in self.exported.graph_signature.input_specs:
             name = spec.arg.name
             if spec.kind == InputKind.USER_INPUT or name not in read:
                 continue
@@ -114,7 +112,7 @@ class Export:
                     f"the model may hold only tensors, but '{name}' is a {spec.kind.name.lower()}"
                 )
             label, tensor = spec.target.removeprefix(self._prefix), traced_tensor(self._traced[name])
-            constant: Any = self._exported.constants.get(spec.target)
+            constant: Any = self.exported.constants.get(spec.target)
             if constant is None:
                 sources.append(Source(SourceKind.WEIGHT, name, labels[label], tensor))
             elif has_values(constant):
@@ -129,7 +127,7 @@ class Export:
         return sources
 
     def _sinks(self, input_labels: dict[str, str], output_positions: dict[str, int]) -> list[Sink]:
-        outputs = list(zip(self._exported.graph_signature.output_specs, self.operations.outputs, strict=True))
+        outputs = list(zip(self.exported.graph_signature.output_specs, self.operations.outputs, strict=True))
         returned = [value for spec, value in outputs if spec.kind == OutputKind.USER_OUTPUT]
         sinks = []
         for name, position in output_positions.items():

@@ -3,26 +3,12 @@
 #include <charconv>
 
 #include "core/fail.h"
+#include "core/precision_name.h"
 
 namespace roost {
 namespace {
 
 using Metadata = Checkpoint::Metadata;
-
-#pragma GCC diagnostic push
-#pragma GCC diagnostic error "-Wswitch"
-/// The inverse of parse_precision.
-std::string name_of(Precision precision) {
-  switch (precision) {
-    case Precision::Model: break;
-    case Precision::Float32: return "fp32";
-    case Precision::TensorFloat32: return "tf32";
-    case Precision::Float16: return "fp16";
-    case Precision::BFloat16: return "bf16";
-  }
-  return "";
-}
-#pragma GCC diagnostic pop
 
 template <class Integer>
 Integer parse(const std::string& key, const std::string& text, Integer least) {
@@ -65,7 +51,7 @@ Metadata write_record(const Target& target, const CompileOptions& options) {
   // default.
   const auto& [device, precision, arch, threads, cache, cache_folder, fallback_ops, fallback_device,
                require_full_compilation, workspace_size, kernels] = options;
-  if (precision != Precision::Model) metadata["option.precision"] = name_of(precision);
+  if (precision != Precision::Model) metadata["option.precision"] = to_string(precision);
   if (threads != 0) metadata["option.threads"] = std::to_string(threads);
   for (size_t i = 0; i < fallback_ops.size(); ++i)
     metadata[fmt::format("option.fallback_ops.{}", i)] = fallback_ops[i];
