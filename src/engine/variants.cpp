@@ -21,12 +21,25 @@ bool has_value(const Datum& input, const Tensor& expected) {
   return op::Literal{given} == op::Literal{expected};
 }
 
-/// In memory of their own. The call that asks keeps refits out.
-TensorMap weights_of(const Engine::State& state) {
-  TensorMap weights = state.graph.other_names.fixed;
-  for (size_t weight = 0; weight < state.weights.size(); ++weight)
-    weights.try_emplace(state.weights[weight].name, state.store->read(weight, Device()));
-  return weights;
+/// Each is read when it is needed. The call that asks keeps refits out.
+WeightSources sources_of(const Engine::State& state) {
+  WeightSources sources(state.graph.other_names.fixed.begin(), state.graph.other_names.fixed.end());
+  for (size_t weight = 0; weight < state.weights.size(); ++weight) {
+    const WeightProgram::Origin& origin = state.store->program().origins[weight];
+    const auto read = [&state, weight] { return state.store->read(weight, Device()); };
+    sources.try_emplace(origin.name, origin.canonical, origin.shape, read);
+  }
+  return sources;
+}
+
+/// Lowering has to know of every weight, but it reads only those that might shape the graph.
+TensorMap for_lowering(const WeightSources& sources) {
+  TensorMap tensors;
+  for (const auto& [name, source] : sources) {
+    const Tensor hollow = Tensor::view(nullptr, source.dtype, source.shape);
+    tensors[name] = onnx::may_shape_graph(hollow) ? source.get() : hollow;
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -80,7 +93,8 @@ std::optional<Engine> Variants::find_or_build(const Engine::State& parent, std::
 
 Variants::Variant Variants::build(const Engine::State& parent, std::span<const Datum> inputs,
                                   bool exact) const {
-  const TensorMap weights = weights_of(parent);
+  WeightSources sources = sources_of(parent);
+  const TensorMap weights = for_lowering(sources);
   onnx::TensorReader reader(model_);
   const onnx::Importer importer(*model_, reader, weights, inputs_);
   std::optional<onnx::Imported> imported;
@@ -102,7 +116,8 @@ Variants::Variant Variants::build(const Engine::State& parent, std::span<const D
   // Not every graph of the model has every operator.
   std::erase_if(options.fallback_ops,
                 [&](const std::string& name) { return !has_source(imported->graph, name); });
-  variant.engine = compile(imported->graph, imported->weights, options);
+  std::erase_if(sources, [&](const auto& entry) { return !imported->weights.contains(entry.first); });
+  variant.engine = compile_with_sources(imported->graph, sources, options);
   attach_generator(variant.engine->state(), parent.generator, options);
   return variant;
 }

@@ -325,3 +325,34 @@ def test_hundreds_of_values_alive_at_once():
     terms = ", ".join(f"v{i}" for i in reversed(range(301)))
     model = parse(f"m (float[n,5] v0) => (float[n,5] y) {{ {steps} y = Sum({terms}) }}")
     assert_like_reference(model, [{"v0": noise(n, 5)} for n in (1, 70)])
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_padding_by_amounts_from_an_input(mode, device):
+    model = parse(
+        f'm (float[3,4] x, int64[4] pads) => (float[?,?] y) {{ y = Pad<mode = "{mode}">(x, pads) }}'
+    )
+    feeds = [
+        {"x": noise(3, 4), "pads": integers(*pads)} for pads in [(1, 2, 0, 1), (0, 0, 0, 0), (1, -1, 2, 1)]
+    ]
+    assert_like_reference(model, feeds, device)
+
+
+def test_variants_follow_refits_seeds_and_saves(tmp_path):
+    model = parse(
+        """m (float[2,3] x, int64[1] axes) => (float[?] y, float[2,3] z) {
+        s = Mul(x, w)
+        y = ReduceSum<keepdims = 0>(s, axes)
+        z = RandomUniformLike(x) }""",
+        w=floats(2),
+    )
+    engine, x = roost.compile(model, device="cpu"), np.ones((2, 3), np.float32)
+    engine.seed(1)
+    summed, drawn = engine(x, integers(1))
+    assert summed.tolist() == [6, 6]
+    assert engine(x, integers(1))[1].tolist() != drawn.tolist()
+    engine.refit({"w": floats(3)})
+    engine.save(tmp_path / "m.roost")
+    for one in (engine, roost.load(tmp_path / "m.roost")):
+        one.seed(1)
+        assert [found.tolist() for found in one(x, integers(1))] == [[9, 9], drawn.tolist()]

@@ -10,8 +10,6 @@
 namespace roost::onnx {
 namespace {
 
-constexpr int64_t most_elements = 1 << 14;
-
 using Operands = std::vector<const Elements*>;
 
 Element element_of(const Size& size) { return size.is_constant() ? Element(Scalar(size.constant())) : size; }
@@ -25,7 +23,8 @@ void in_order(Value root, const Done& done, const auto& follows, const auto& fin
     const Value node = pending.back();
     const size_t height = pending.size();
     if (!done.contains(node) && follows(node))
-      std::ranges::copy_if(node->inputs, std::back_inserter(pending), [&](Value input) { return !done.contains(input); });
+      std::ranges::copy_if(node->inputs, std::back_inserter(pending),
+                           [&](Value input) { return !done.contains(input); });
     if (pending.size() > height) continue;
     pending.pop_back();
     if (!done.contains(node)) finish(node);
@@ -38,14 +37,19 @@ std::optional<Element> compare(bool surely, bool surely_not) {
 
 /// Sizes are true integers, so nothing that might wrap is followed.
 std::optional<Element> map_sizes(const op::Map& map, const Size& a, const Size& b) {
-  const auto is_modest = [](const Size& size) { return !size.is_constant() || (size.constant() > INT32_MIN && size.constant() < INT32_MAX); };
+  const auto is_modest = [](const Size& size) {
+    return !size.is_constant() || (size.constant() > INT32_MIN && size.constant() < INT32_MAX);
+  };
   const auto fitting = [&](const Size& size) -> std::optional<Element> {
-    const bool fits = map.result == DType::Int64 ||
-                      (map.result == DType::Int32 && size.lower_bound() >= INT32_MIN && size.upper_bound() <= INT32_MAX);
+    const bool fits =
+        map.result == DType::Int64 ||
+        (map.result == DType::Int32 && size.lower_bound() >= INT32_MIN && size.upper_bound() <= INT32_MAX);
     return fits ? std::optional(element_of(size)) : std::nullopt;
   };
-  const bool less = provably_le(a, b) && (a.upper_bound() < b.lower_bound() || (is_modest(a) && provably_le(a + 1, b)));
-  const bool greater = provably_le(b, a) && (b.upper_bound() < a.lower_bound() || (is_modest(b) && provably_le(b + 1, a)));
+  const bool less =
+      provably_le(a, b) && (a.upper_bound() < b.lower_bound() || (is_modest(a) && provably_le(a + 1, b)));
+  const bool greater =
+      provably_le(b, a) && (b.upper_bound() < a.lower_bound() || (is_modest(b) && provably_le(b + 1, a)));
   switch (map.op) {
     case MapOp::Eq: return compare(a == b, less || greater);
     case MapOp::Ne: return compare(less || greater, a == b);
@@ -78,7 +82,8 @@ std::optional<Element> map_elements(const op::Map& map, DType dtype, const Eleme
     const std::optional<Scalar> folded = fold(map, dtype, std::array{*first, *second});
     return folded ? std::optional<Element>(*folded) : std::nullopt;
   }
-  if (dtype == DType::Bool && (map.op == MapOp::And || map.op == MapOp::Or) && (first != nullptr || second != nullptr)) {
+  if (dtype == DType::Bool && (map.op == MapOp::And || map.op == MapOp::Or) &&
+      (first != nullptr || second != nullptr)) {
     const Scalar& known = first != nullptr ? *first : *second;
     return scalar_as<bool>(known) == (map.op == MapOp::Or) ? std::optional<Element>(known) : std::nullopt;
   }
@@ -121,7 +126,8 @@ class Step {
 
   Result operator()(const op::Map& op) const {
     const Element& first = (*operands_[0])[offset_];
-    if (op.op != MapOp::Where) return map_elements(op, node_->inputs[0]->dtype(), first, (*operands_.back())[offset_]);
+    if (op.op != MapOp::Where)
+      return map_elements(op, node_->inputs[0]->dtype(), first, (*operands_.back())[offset_]);
     const auto* condition = std::get_if<Scalar>(&first);
     return condition == nullptr ? Result() : (*operands_[scalar_as<bool>(*condition) ? 1 : 2])[offset_];
   }
@@ -134,7 +140,8 @@ class Step {
 
   Result operator()(const op::Broadcast& /*op*/) const {
     Extents position = extents_of(node_->inputs[0]);
-    for (size_t axis = 0; axis < position.size(); ++axis) position[axis] = position[axis] == 1 ? 0 : position_[axis];
+    for (size_t axis = 0; axis < position.size(); ++axis)
+      position[axis] = position[axis] == 1 ? 0 : position_[axis];
     return at(0, position);
   }
 
@@ -194,7 +201,8 @@ class Step {
       Extents position = unflatten(i, row);
       std::ranges::transform(position, first, position.begin(), std::plus());
       const Result next = at(0, position);
-      total = i == 0 || !next ? next : map_elements({combiner(op), node_->dtype()}, node_->dtype(), *total, *next);
+      total = i == 0 || !next ? next
+                              : map_elements({combiner(op), node_->dtype()}, node_->dtype(), *total, *next);
     }
     return total;
   }
@@ -221,13 +229,14 @@ Elements elements_of(const Tensor& tensor) {
 }
 
 bool Evaluator::is_small(Value value) {
-  return value->type.container == Container::Tensor && !is_opaque(value->dtype()) && is_static(value->shape()) &&
-         element_count(value->shape()).constant() <= most_elements;
+  return value->type.container == Container::Tensor && !is_opaque(value->dtype()) &&
+         is_static(value->shape()) && element_count(value->shape()).constant() <= most_elements;
 }
 
 bool Evaluator::is_decidable(Value value) {
   const auto is_followed = [](Value node) {
-    return is_small(node) && (is_movement(*node) || node->is<op::Map>() || node->is<op::Reduce>() || node->is<op::Scan>());
+    return is_small(node) &&
+           (is_movement(*node) || node->is<op::Map>() || node->is<op::Reduce>() || node->is<op::Scan>());
   };
   in_order(value, decidable_, is_followed, [&](Value node) {
     bool& decidable = decidable_[node];
@@ -249,7 +258,9 @@ bool Evaluator::follows(Value node) {
 }
 
 const Elements& Evaluator::elements(Value value) {
-  in_order(value, elements_, [&](Value node) { return follows(node); }, [&](Value node) { elements_[node] = compute(node); });
+  in_order(
+      value, elements_, [&](Value node) { return follows(node); },
+      [&](Value node) { elements_[node] = compute(node); });
   return elements_.at(value);
 }
 
@@ -257,13 +268,17 @@ Elements Evaluator::compute(Value node) {
   const bool is_followed = follows(node);
   const bool is_source = node->is<op::Weight>() || node->is<op::Input>();
   Operands operands;
-  for (size_t i = 0; is_followed && i < node->inputs.size(); ++i) operands.push_back(&elements_.at(node->inputs[i]));
-  Elements elements = is_source && is_followed ? sources_.read(node) : Elements(element_count(node->shape()).constant());
+  for (size_t i = 0; is_followed && i < node->inputs.size(); ++i)
+    operands.push_back(&elements_.at(node->inputs[i]));
+  Elements elements =
+      is_source && is_followed ? sources_.read(node) : Elements(element_count(node->shape()).constant());
   for (int64_t offset = 0; offset < std::ssize(elements); ++offset) {
     Element& element = elements[offset];
-    if (is_followed && !is_source) element = std::visit(Step(node, operands, offset), node->op).value_or(Unknown{});
+    if (is_followed && !is_source)
+      element = std::visit(Step(node, operands, offset), node->op).value_or(Unknown{});
     // What a source gives may speak of another graph's values.
-    if (const auto* unknown = std::get_if<Unknown>(&element); unknown != nullptr && (is_source || unknown->value == nullptr))
+    if (const auto* unknown = std::get_if<Unknown>(&element);
+        unknown != nullptr && (is_source || unknown->value == nullptr))
       element = Unknown{node, offset};
   }
   return elements;

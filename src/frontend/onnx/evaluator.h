@@ -33,6 +33,7 @@ class Evaluator {
   };
   explicit Evaluator(Sources sources) : sources_(std::move(sources)) {}
 
+  static constexpr int64_t most_elements = 1 << 14;
   static bool is_small(Value value);
   /// Whether the value comes from constants, sizes and readable sources alone.
   bool is_decidable(Value value);

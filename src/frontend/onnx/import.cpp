@@ -202,6 +202,11 @@ TensorInfo describe(const ValueRecord& value, const Device& device) {
 
 }  // namespace
 
+bool may_shape_graph(const Tensor& initializer) {
+  return is_structure(initializer.dtype()) || initializer.dtype() == DType::String ||
+         initializer.element_count() <= Evaluator::most_elements;
+}
+
 Importer::Importer(const Model& model, TensorReader& reader, const TensorMap& supplied,
                    const OnnxInputs& described)
     : model_(model),

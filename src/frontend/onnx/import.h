@@ -17,6 +17,9 @@ struct Imported {
   std::vector<size_t> read_inputs;
 };
 
+/// Whether lowering may read the values of an initializer of this dtype and shape.
+bool may_shape_graph(const Tensor& initializer);
+
 /// Turns a model into graphs. All that it refers to must outlive it.
 class Importer {
  public:

@@ -11,10 +11,6 @@
 namespace roost::onnx {
 namespace {
 
-using frontend::Border;
-
-constexpr SizeRange any_sign{-GraphBuilder::largest_size, 0, GraphBuilder::largest_size};
-
 Shape sizes_from(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
 
 /// The first `count`, unless the node names others.
@@ -111,51 +107,68 @@ Value pad_with(GraphBuilder& builder, Value x, int axis, const Size& before, con
   return crop(builder, builder.concat(parts, axis), axis, before, after);
 }
 
-/// NumPy's reflection, which may go round more than once.
-Value reflect(GraphBuilder& builder, Value x, int axis, const Size& before, const Size& after) {
-  const Size extent = x->size(axis);
-  if (provably_le(max(before, after) + 1, extent))
-    return frontend::pad_with_border(builder, x, axis, before, after, Border::Reflect);
-  const Term position{builder, frontend::progression(builder, extent + before + after, -before)};
-  const Term last = position.with(builder.size_value(extent - 1));
-  return frontend::take(builder, x, axis,
-                        last - (position.map(MapOp::Abs).map(MapOp::Rem, last * 2.0) - last).map(MapOp::Abs));
+/// Pads by picking positions. The amounts are Int64 of rank 0, and `length` is the padded size.
+Value pad_by_position(const Term& x, int axis, const Term& before, const Term& after, const Size& length,
+                      std::string_view mode, Value filler) {
+  GraphBuilder& builder = x.builder();
+  // From `first` to `last` is what negative amounts leave.
+  const Term first = (-before).map(MapOp::Max, 0.0);
+  const Term last = x.with(builder.size_value(x->size(axis) - 1)) + after.map(MapOp::Min, 0.0);
+  const Term position = x.with(frontend::progression(builder, length)) - before;
+  const Term span = last - first;
+  Term picked = position.map(MapOp::Min, last).map(MapOp::Max, first);
+  if (mode == "wrap") picked = first + floor_remainder(position - first, span + 1.0);
+  // As in NumPy, a reflection may go round more than once.
+  if (mode == "reflect")
+    picked = last - ((position - first).map(MapOp::Abs).map(MapOp::Rem, span * 2.0) - span).map(MapOp::Abs);
+  if (mode != "constant") return frontend::take(builder, x, axis, picked);
+
+  const Term is_inside = (first <= position) & (position <= last);
+  const Value filled = builder.pad(x, axis, 0, 1, int64_t{0});
+  Shape along(x->rank(), 1);
+  along[axis] = length;
+  return where(x.with(builder.reshape(is_inside, along)),
+               x.with(frontend::take(builder, filled, axis, where(is_inside, position, position.like(0)))),
+               x.with(filler));
 }
 
 Value pad(Call& call) {
   GraphBuilder& builder = call.builder;
-  Value x = call.tensor(0);
-  const Shape amounts = call.has(1) ? call.sizes(1, any_sign)
-                                    : sizes_from(call.integers(call.opset() < 2 ? "paddings" : "pads"));
-  const std::vector<int> axes =
-      axes_or_first(call, 3, x->rank(), call.has(3) ? amounts.size() / 2 : x->rank());
-  if (amounts.size() != 2 * axes.size())
-    fail<FormatError>("expected {} pads, found {}", 2 * axes.size(), amounts.size());
+  Term x = call.tensor(0);
+  Evaluator& evaluator = call.scope.workspace.evaluator(false);
+  const std::vector<int64_t> listed = call.integers(call.opset() < 2 ? "paddings" : "pads");
+  const Value amounts = call.has(1)
+                            ? call.parameter(1).to(DType::Int64)
+                            : builder.literal(Tensor::of(DType::Int64, {std::ssize(listed)},
+                                                         std::vector<Scalar>(listed.begin(), listed.end())));
+  const int64_t count = call.fixed(element_count(amounts->shape()));
+  const std::vector<int> axes = axes_or_first(call, 3, x->rank(), call.has(3) ? count / 2 : x->rank());
+  if (amounts->shape() != Shape{2 * std::ssize(axes)})
+    fail<FormatError>("expected {} pads, found {}", 2 * axes.size(), to_string(amounts->shape()));
   const std::string mode = call.text("mode", "constant");
+  if (mode != "constant" && mode != "reflect" && mode != "edge" && mode != "wrap")
+    fail<FormatError>("expected the mode constant, reflect, edge or wrap, found {}", mode);
   const Value filler =
       call.has(2) ? builder.reshape(call.tensor(2), {}) : builder.constant(call.real("value", 0), x->dtype());
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const Size& before = amounts[i];
-    const Size& after = amounts[axes.size() + i];
-    if (before == 0 && after == 0) continue;
-    if (mode == "constant") {
-      x = pad_with(builder, x, axes[i], before, after, filler);
+
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    const std::optional<Size> before = as_size(evaluator.elements(amounts)[i]);
+    const std::optional<Size> after = as_size(evaluator.elements(amounts)[count / 2 + i]);
+    if (before && after && (mode == "constant" || (*before == 0 && *after == 0))) {
+      x = x.with(pad_with(builder, x, axes[i], *before, *after, filler));
       continue;
     }
-    x = crop(builder, x, axes[i], before, after);
-    if (mode == "reflect") {
-      x = reflect(builder, x, axes[i], max(before, 0), max(after, 0));
-    } else if (mode == "edge") {
-      x = frontend::pad_with_border(builder, x, axes[i], max(before, 0), max(after, 0), Border::Replicate);
-    } else if (mode == "wrap") {
-      const Size extent = x->size(axes[i]);
-      const Term position{
-          builder, frontend::progression(builder, extent + max(before, 0) + max(after, 0), -max(before, 0))};
-      x = frontend::take(builder, x, axes[i],
-                         floor_remainder(position, position.with(builder.size_value(extent))));
-    } else {
-      fail<FormatError>("expected the mode constant, reflect, edge or wrap, found {}", mode);
-    }
+    const auto amount = [&](const std::optional<Size>& known, int64_t position) {
+      return x.with(known ? builder.size_value(*known)
+                          : builder.reshape(builder.slice(amounts, 0, position, 1), {}));
+    };
+    const Term front = amount(before, i);
+    const Term back = amount(after, count / 2 + i);
+    const Value total = front + back + x.with(builder.size_value(x->size(axes[i])));
+    const Size length = call.scope.workspace.sizes(total, {0, 1, GraphBuilder::largest_size})[0];
+    builder.require(
+        {length, Requirement::Test::NonNegative, "negative padding to leave something of its axis"});
+    x = x.with(pad_by_position(x, axes[i], front, back, length, mode, filler));
   }
   return x;
 }

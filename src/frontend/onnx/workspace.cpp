@@ -12,9 +12,6 @@ constexpr int64_t any_rank = -2;
 
 Shape shape_of(const Extents& extents) { return {extents.begin(), extents.end()}; }
 
-/// Such initializers are shapes, positions and masks, which the compiler gains much from seeing.
-bool is_structure(DType dtype) { return dtype == DType::Int64 || dtype == DType::Bool; }
-
 }  // namespace
 
 bool is_optional(Container container) {

@@ -14,6 +14,9 @@ namespace roost::onnx {
 /// Thrown where lowering cannot go on without an input's values or exact shape.
 struct NeedsCall : std::exception {};
 
+/// Such initializers are shapes, positions and masks, which the compiler gains much from seeing.
+inline bool is_structure(DType dtype) { return dtype == DType::Int64 || dtype == DType::Bool; }
+
 /// What one pass over a model gathers, across all of its graphs.
 struct Session {
   const Model& model;
