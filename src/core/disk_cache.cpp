@@ -32,7 +32,8 @@ std::string_view variable(const char* name) {
 }
 
 std::string default_folder() {
-  if (const auto home = variable("XDG_CACHE_HOME"); home.starts_with('/')) return fmt::format("{}/roost", home);
+  if (const auto home = variable("XDG_CACHE_HOME"); home.starts_with('/'))
+    return fmt::format("{}/roost", home);
   return variable("HOME").empty() ? "" : fmt::format("{}/.cache/roost", variable("HOME"));
 }
 
@@ -64,7 +65,9 @@ void trim(const std::string& folder, uint64_t limit) {
   for (fs::directory_iterator file(folder, error); file != fs::directory_iterator(); file.increment(error)) {
     struct stat status {};
     if (file->path().extension() == ending && lstat(file->path().c_str(), &status) == 0) {
-      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, static_cast<uint64_t>(status.st_size), file->path()});
+      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
+                         static_cast<uint64_t>(status.st_size),
+                         file->path()});
     }
   }
   std::ranges::sort(entries, std::greater(), &Entry::used);

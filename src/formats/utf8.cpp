@@ -28,7 +28,8 @@ std::string from_hex(std::string_view digits) {
   std::string bytes;
   for (; !digits.empty(); digits.remove_prefix(2)) {
     uint8_t byte = 0;
-    if (digits.size() < 2 || std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr != digits.data() + 2)
+    if (digits.size() < 2 ||
+        std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr != digits.data() + 2)
       fail<FormatError>("expected pairs of hexadecimal digits");
     bytes += static_cast<char>(byte);
   }

@@ -127,8 +127,10 @@ SliceBounds slice_bounds(const Size& extent, const Size& start, const Size& end,
 
 std::vector<Value> split(GraphBuilder& builder, Value x, int axis, const Shape& lengths) {
   const Size& extent = x->size(axis);
-  const std::string fitting = fmt::format("the parts {} to make up the size {}", to_string(lengths), to_string(extent));
-  builder.require({std::accumulate(lengths.begin(), lengths.end(), -extent), Requirement::Test::Zero, fitting});
+  const std::string fitting =
+      fmt::format("the parts {} to make up the size {}", to_string(lengths), to_string(extent));
+  builder.require(
+      {std::accumulate(lengths.begin(), lengths.end(), -extent), Requirement::Test::Zero, fitting});
   std::vector<Value> parts;
   Size start = 0;
   for (const Size& length : lengths) {

@@ -75,7 +75,7 @@ std::vector<Value> all_nodes(const Graph& graph) {
 }
 
 bool has_source(const Graph& graph, std::string_view source) {
-return std::ranges::count(all_nodes(graph), source, &Node::source) > 0;
+  return std::ranges::count(all_nodes(graph), source, &Node::source) > 0;
 }
 
 Shape sizes_of(const Node& node) {

@@ -1,10 +1,9 @@
 #include "passes/split_stages.h"
 
 #include <algorithm>
-#include <utility>
 #include <map>
 #include <set>
-
+#include <utility>
 
 #include "core/fail.h"
 #include "ir/operator_table.h"

@@ -38,7 +38,8 @@ void check_requirements(std::span<const Requirement> requirements, std::span<con
   for (const Requirement& requirement : requirements) {
     if (!holds(requirement, values)) {
       fail<SizeMismatch>("the inputs' sizes do not fit the model: expected {}, found {}",
-                       requirement.description, describe_symbols({&requirement.amount, 1}, symbols, values));
+                         requirement.description,
+                         describe_symbols({&requirement.amount, 1}, symbols, values));
     }
   }
 }
@@ -90,7 +91,8 @@ void Signature::bind(std::span<const Tensor> given, std::span<int64_t> symbols) 
     const TensorInfo& expected = declared_[i];
     const auto agrees = [&](const Size& size, int64_t extent) { return size.evaluate(symbols) == extent; };
     if (!expected.has_rank || std::ranges::equal(expected.shape, given[i].shape(), agrees)) continue;
-    fail<SizeMismatch>("{} '{}': expected shape {}{}, found {}", role_, expected.name, to_string(expected.shape),
+    fail<SizeMismatch>(
+        "{} '{}': expected shape {}{}, found {}", role_, expected.name, to_string(expected.shape),
         is_static(expected.shape) ? "" : " with " + describe_symbols(expected.shape, symbols_, symbols),
         to_string(given[i].shape()));
   }
@@ -123,7 +125,7 @@ int64_t Signature::solve(const Binding& binding, int64_t extent, std::span<const
     const auto [low, high] =
         std::minmax({base + binding.stride * range.min, base + binding.stride * range.max});
     fail<SizeMismatch>("{} '{}': expected a size from {} to {} on axis {} ({}), found {}", role_, tensor.name,
-                     low, high, binding.axis, to_string(tensor.shape[binding.axis]), extent);
+                       low, high, binding.axis, to_string(tensor.shape[binding.axis]), extent);
   }
   return value;
 }

@@ -51,7 +51,6 @@ class Signature {
   std::vector<Binding> bindings_;
 };
 
-
 /// Throws InputError.
 void check_requirements(std::span<const Requirement> requirements, std::span<const FactorPtr> symbols,
                         std::span<const int64_t> values);

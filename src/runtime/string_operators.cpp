@@ -49,7 +49,8 @@ Data concat(const HostCall& call) {
 
 Data match(const HostCall& call) {
   const RE2 pattern(call.text("pattern"), RE2::Quiet);
-  if (!pattern.ok()) fail<FormatError>("the pattern '{}' is not valid: {}", pattern.pattern(), pattern.error());
+  if (!pattern.ok())
+    fail<FormatError>("the pattern '{}' is not valid: {}", pattern.pattern(), pattern.error());
   const Tensor x = call.tensor(0);
   return each_to_number(x, DType::Bool, [&](int64_t i) { return RE2::FullMatch(x.text_at(i), pattern); });
 }
@@ -70,7 +71,8 @@ Data parse(const HostCall& call) {
     text.remove_prefix(std::min(text.find_first_not_of(white_space), text.size()));
     if (text.starts_with('+')) text.remove_prefix(1);
     if (const auto integer = parse_whole<int64_t>(text); integer && !is_float(dtype)) return *integer;
-    if (const auto large = parse_whole<uint64_t>(text); large && dtype == DType::UInt64) return std::bit_cast<int64_t>(*large);
+    if (const auto large = parse_whole<uint64_t>(text); large && dtype == DType::UInt64)
+      return std::bit_cast<int64_t>(*large);
     if (const auto real = parse_whole<double>(text)) return *real;
     fail<InputError>("expected a number, found '{}'", x.text_at(i));
   });
@@ -108,12 +110,16 @@ Data split(const HostCall& call) {
   std::vector<Strings> rows;
   size_t width = 0;
   for (int64_t i = 0; i < x.element_count(); ++i)
-    width = std::max(width, rows.emplace_back(split_one(x.text_at(i), call.text("delimiter"), call.integer("most_splits"))).size());
+    width = std::max(
+        width, rows.emplace_back(split_one(x.text_at(i), call.text("delimiter"), call.integer("most_splits")))
+                   .size());
   Strings padded(rows.size() * width);
-  for (size_t i = 0; i < rows.size(); ++i) std::ranges::copy(rows[i], padded.begin() + static_cast<int64_t>(i * width));
+  for (size_t i = 0; i < rows.size(); ++i)
+    std::ranges::copy(rows[i], padded.begin() + static_cast<int64_t>(i * width));
   Extents shape = x.shape();
   shape.push_back(static_cast<int64_t>(width));
-  return {Tensor::strings(shape, std::move(padded)), each_to_number(x, DType::Int64, [&](int64_t i) { return std::ssize(rows[i]); })[0]};
+  return {Tensor::strings(shape, std::move(padded)),
+          each_to_number(x, DType::Int64, [&](int64_t i) { return std::ssize(rows[i]); })[0]};
 }
 
 std::string with_case(std::string_view text, bool upper) {
@@ -125,21 +131,25 @@ std::string with_case(std::string_view text, bool upper) {
   } catch (const std::range_error&) {
     fail<InputError>("expected UTF-8, found '{}'", text);
   }
-  for (wchar_t& letter : letters) letter = upper ? std::toupper(letter, unicode) : std::tolower(letter, unicode);
+  for (wchar_t& letter : letters)
+    letter = upper ? std::toupper(letter, unicode) : std::tolower(letter, unicode);
   return utf8.to_bytes(letters);
 }
 
 Data normalize(const HostCall& call) {
   const Tensor x = call.tensor(0);
   const Tensor listed = call.tensor(1);
-  const auto key = [&](std::string_view text) { return call.flag("case_sensitive") ? std::string(text) : with_case(text, false); };
+  const auto key = [&](std::string_view text) {
+    return call.flag("case_sensitive") ? std::string(text) : with_case(text, false);
+  };
   std::set<std::string> stop_words;
   for (int64_t i = 0; i < listed.element_count(); ++i) stop_words.insert(key(listed.text_at(i)));
   const std::string& action = call.text("case");
   Strings kept;
   for (int64_t i = 0; i < x.element_count(); ++i) {
     if (!stop_words.contains(key(x.text_at(i))))
-      kept.push_back(action == "NONE" ? std::string(x.text_at(i)) : with_case(x.text_at(i), action == "UPPER"));
+      kept.push_back(action == "NONE" ? std::string(x.text_at(i))
+                                      : with_case(x.text_at(i), action == "UPPER"));
   }
   if (kept.empty()) kept.emplace_back();
   Extents shape = x.shape();
@@ -183,8 +193,10 @@ Data count_ngrams(const HostCall& call) {
   for (int64_t n = 1, gram = 0; n <= starts.element_count(); ++n) {
     const auto start = scalar_as<int64_t>(starts.at(n - 1));
     const int64_t end = n < starts.element_count() ? scalar_as<int64_t>(starts.at(n)) : std::ssize(pooled);
-    if (start < 0 || end > std::ssize(pooled)) fail<FormatError>("ngram_counts does not fit a pool of {}", pooled.size());
-    for (int64_t i = start; i <= end - n; i += n) grams[{pooled.begin() + i, pooled.begin() + i + n}] = scalar_as<int64_t>(columns.at(gram++));
+    if (start < 0 || end > std::ssize(pooled))
+      fail<FormatError>("ngram_counts does not fit a pool of {}", pooled.size());
+    for (int64_t i = start; i <= end - n; i += n)
+      grams[{pooled.begin() + i, pooled.begin() + i + n}] = scalar_as<int64_t>(columns.at(gram++));
   }
 
   const Extents shape = evaluate(call.control.results.at(0).shape, call.symbols);
@@ -196,10 +208,13 @@ Data count_ngrams(const HostCall& call) {
     const int64_t room = length - first % length;
     for (int64_t skip = 0; skip <= std::min(call.integer("most_skips"), room); ++skip) {
       std::vector<int64_t> gram;
-      for (int64_t offset = 0; offset < room && std::ssize(gram) < call.integer("longest"); offset += skip + 1) {
+      for (int64_t offset = 0; offset < room && std::ssize(gram) < call.integer("longest");
+           offset += skip + 1) {
         gram.push_back(tokens[first + offset]);
-        const bool counts_here = std::ssize(gram) >= call.integer("shortest") && (skip == 0 || gram.size() > 1);
-        if (const auto found = grams.find(gram); counts_here && found != grams.end()) ++counts.at(first / length * width + found->second);
+        const bool counts_here =
+            std::ssize(gram) >= call.integer("shortest") && (skip == 0 || gram.size() > 1);
+        if (const auto found = grams.find(gram); counts_here && found != grams.end())
+          ++counts.at(first / length * width + found->second);
       }
     }
   }

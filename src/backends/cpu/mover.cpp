@@ -56,7 +56,8 @@ class TiledMove {
       axes.erase(rows);
     }
     tile_columns_ = std::min(columns_.extent, transposes ? side : tile_elements);
-    tile_rows_ = std::min({rows_.extent, tile_elements / tile_columns_, side * divide_up(side, tile_columns_)});
+    tile_rows_ =
+        std::min({rows_.extent, tile_elements / tile_columns_, side * divide_up(side, tile_columns_)});
 
     for (const CopyAxis& axis : axes) loops_.push_back({axis, 0, 0});
     loops_.push_back({in_tiles(rows_, tile_rows_), tile_rows_, 0});

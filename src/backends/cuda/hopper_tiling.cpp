@@ -30,7 +30,9 @@ std::vector<HopperTiling> hopper_tilings(const HopperProblem& problem, bool comp
   std::vector<HopperTiling> tilings;
   const auto add = [&](HopperTiling tiling) {
     // Compensated sums take twice the registers.
-    if (compensated && (tiling.alternates || tiling.tile_columns > 128 || (tiling.splits > 1 && tiling.groups > 1))) return;
+    if (compensated &&
+        (tiling.alternates || tiling.tile_columns > 128 || (tiling.splits > 1 && tiling.groups > 1)))
+      return;
     // Wide tiles that overhang by much never win.
     const double covered = ceil_ratio(problem.columns, tiling.tile_columns) * tiling.tile_columns;
     if (tiling.tile_columns > 64 && covered > 1.1 * static_cast<double>(problem.columns)) return;
@@ -51,7 +53,8 @@ std::vector<HopperTiling> hopper_tilings(const HopperProblem& problem, bool comp
   }
   for (const int columns : {32, 48, 64, 96, 128}) add({.tile_columns = columns, .groups = 2});
   for (const int splits : {2, 4}) {
-    if (depth_blocks % splits == 0 && depth_blocks / splits >= 8) add({.tile_columns = 128, .groups = 2, .splits = splits});
+    if (depth_blocks % splits == 0 && depth_blocks / splits >= 8)
+      add({.tile_columns = 128, .groups = 2, .splits = splits});
   }
   for (const int columns : {64, 96, 128}) {
     add({.tile_columns = columns, .group_slabs = 2, .groups = 2, .alternates = true, .persistent = true});

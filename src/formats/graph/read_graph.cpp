@@ -24,7 +24,9 @@ using schema::Schema;
 constexpr size_t longest_polynomial = 1024;
 
 void expect(bool holds, std::string_view expected, const Json& found) {
-  if (!holds) fail<FormatError>("expected {}, found {}", expected, found.is_primitive() ? found.dump().substr(0, 60) : found.type_name());
+  if (!holds)
+    fail<FormatError>("expected {}, found {}", expected,
+                      found.is_primitive() ? found.dump().substr(0, 60) : found.type_name());
 }
 
 const Json::array_t& list_in(const Json& json, size_t least = 0, size_t most = SIZE_MAX) {
@@ -86,7 +88,8 @@ class Reader {
     Fields field(*this, json);
     for (const FactorPtr& symbol : inherited) add_symbol(symbol->name, symbol->range);
     for (const Json& symbol : field.list("symbols")) read_symbol(symbol);
-    for (const Json& requirement : field.list("requirements")) builder_.require(decoded<Requirement>(requirement));
+    for (const Json& requirement : field.list("requirements"))
+      builder_.require(decoded<Requirement>(requirement));
     for (const Json& node : field.list("nodes")) {
       try {
         read_node(node);
@@ -148,7 +151,8 @@ class Reader {
     void finish() const {
       if (taken_.size() == object_.size()) return;
       for (const auto& entry : object_.get_ref<const Json::object_t&>()) {
-        if (std::ranges::count(taken_, entry.first) == 0) fail<FormatError>("the field '{}' is unknown", entry.first);
+        if (std::ranges::count(taken_, entry.first) == 0)
+          fail<FormatError>("the field '{}' is unknown", entry.first);
       }
     }
 
@@ -166,7 +170,8 @@ class Reader {
   };
 
   void descend() {
-    if (++depth_ > schema::deepest_nesting) fail<FormatError>("it nests more than {} deep", schema::deepest_nesting);
+    if (++depth_ > schema::deepest_nesting)
+      fail<FormatError>("it nests more than {} deep", schema::deepest_nesting);
   }
 
   void add_symbol(const std::string& name, SizeRange range) {
@@ -239,7 +244,8 @@ class Reader {
   Size decode_factor(const Json& json) {
     const auto& [name, held] = only_entry(json);
     const auto kind = enumerator_named<Factor::Kind>(name);
-    if (kind == Factor::Kind::Symbol) return to_size(symbols_[position_among(held, symbols_.size(), "a symbol")]);
+    if (kind == Factor::Kind::Symbol)
+      return to_size(symbols_[position_among(held, symbols_.size(), "a symbol")]);
     expect(kind != Factor::Kind::Index, "a size", name);
     const Json::array_t& operands = list_in(held, 2, 2);
     return make_factor(kind, decoded<Size>(operands[0]), decoded<Size>(operands[1]));
@@ -303,7 +309,9 @@ class Reader {
   }
 
   void decode(const Json& json, std::monostate& /*nothing*/) { expect(json.is_null(), "null", json); }
-  void decode(const Json& json, Value& value) { value = values_[position_among(json, values_.size(), "an earlier node")]; }
+  void decode(const Json& json, Value& value) {
+    value = values_[position_among(json, values_.size(), "an earlier node")];
+  }
   void decode(const Json& json, DType& dtype) { dtype = parse_dtype(decoded<std::string>(json)); }
 
   template <class T>
@@ -315,7 +323,8 @@ class Reader {
   void decode(const Json& json, std::map<std::string, T, std::less<>>& entries) {
     for (const Json& entry : list_in(json)) {
       const Json::array_t& pair = list_in(entry, 2, 2);
-      expect(entries.emplace(decoded<std::string>(pair[0]), decoded<T>(pair[1])).second, "each name once", pair[0]);
+      expect(entries.emplace(decoded<std::string>(pair[0]), decoded<T>(pair[1])).second, "each name once",
+             pair[0]);
     }
   }
 

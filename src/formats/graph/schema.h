@@ -2,7 +2,8 @@
 // meaning, and neither may the value that stands for an absent field. A new field needs such a value: the one
 // that gives the old behaviour. tests/python/engine_files has files that hold releases to that.
 //
-// A kind of node without a Schema, a member without a binding or an enumerator without a case fails to compile.
+// A kind of node without a Schema, a member without a binding or an enumerator without a case fails to
+// compile.
 #pragma once
 
 #include <string_view>
@@ -65,8 +66,8 @@ constexpr std::string_view name_of(Factor::Kind kind) {
 /// The operator table has these names, and sees to it that Where is the last.
 inline std::string name_of(MapOp op) { return op <= MapOp::Where ? to_string(op) : ""; }
 
-/// `fields` calls `field(name, member)` for each member, or `field(name, member, absent)` for one that is left
-/// out when it equals `absent`. An optional or a collection is always left out when it is empty.
+/// `fields` calls `field(name, member)` for each member, or `field(name, member, absent)` for one that is
+/// left out when it equals `absent`. An optional or a collection is always left out when it is empty.
 template <class T>
 struct Schema;
 
@@ -463,8 +464,12 @@ struct ArgumentKind<std::vector<op::CallArgument>> {
 };
 
 template <class T>
-concept Collection = !std::is_same_v<T, std::string> && requires(const T& value) { value.empty(); };
+concept Collection = !std::is_same_v<T, std::string> && requires(const T& value) {
+  value.empty();
+};
 template <class T>
-concept Optional = requires(const T& value) { value.has_value(); };
+concept Optional = requires(const T& value) {
+  value.has_value();
+};
 
 }  // namespace roost::formats::schema

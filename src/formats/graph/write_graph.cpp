@@ -47,8 +47,9 @@ class Writer {
   /// What could not be read back is not written.
   Json nested(const auto& make) {
     if (++depth_ > schema::deepest_nesting) {
-      fail<UnsupportedError>("a saved graph may nest bodies, lists and sizes {} deep, but this one goes deeper",
-                             schema::deepest_nesting);
+      fail<UnsupportedError>(
+          "a saved graph may nest bodies, lists and sizes {} deep, but this one goes deeper",
+          schema::deepest_nesting);
     }
     Json made = make();
     --depth_;
@@ -116,9 +117,10 @@ class Writer {
 
   Json encode(const Factor& factor) {
     if (factor.kind == Factor::Kind::Index) fail("a graph has no loop indices");
-    return tagged(schema::name_of(factor.kind), factor.kind == Factor::Kind::Symbol
-                                                    ? Json(factor.id)
-                                                    : Json::array({encode(factor.left), encode(factor.right)}));
+    return tagged(schema::name_of(factor.kind),
+                  factor.kind == Factor::Kind::Symbol
+                      ? Json(factor.id)
+                      : Json::array({encode(factor.left), encode(factor.right)}));
   }
 
   Json encode(const Tensor& tensor) {
@@ -139,7 +141,9 @@ class Writer {
   Json encode(const op::CallArgument& argument) {
     return nested([&] {
       return std::visit(
-          [this]<class T>(const T& held) { return tagged(schema::ArgumentKind<T>::kind, this->encode(held)); },
+          [this]<class T>(const T& held) {
+            return tagged(schema::ArgumentKind<T>::kind, this->encode(held));
+          },
           argument.held);
     });
   }

@@ -49,7 +49,8 @@ void parse_type(std::string_view message, ValueType& type) {
   const auto parse_element = [&](Reader wrapper, bool may_nest, Container container) {
     type.container = container;
     if (!may_nest) type.unsupported = "a nested sequence or optional";
-    if (may_nest && wrapper.next(1, protozero::pbf_wire_type::length_delimited)) parse_type(bytes_of(wrapper), type);
+    if (may_nest && wrapper.next(1, protozero::pbf_wire_type::length_delimited))
+      parse_type(bytes_of(wrapper), type);
   };
   for (Reader field = fields_of(message); field.next();) {
     const bool is_outermost = type.container == Container::Tensor;
@@ -79,12 +80,14 @@ ValueRecord parse_value(std::string_view message) {
   return value;
 }
 
-void parse_graph(std::string_view message, GraphRecord& graph, int depth, std::map<std::string, std::string>* facts = nullptr);
+void parse_graph(std::string_view message, GraphRecord& graph, int depth,
+                 std::map<std::string, std::string>* facts = nullptr);
 void find_captures(GraphRecord& graph);
 
 template <class T>
 T& holding(Attribute& attribute) {
-  return std::holds_alternative<T>(attribute.held) ? std::get<T>(attribute.held) : attribute.held.emplace<T>();
+  return std::holds_alternative<T>(attribute.held) ? std::get<T>(attribute.held)
+                                                   : attribute.held.emplace<T>();
 }
 
 /// Writers may leave out a value that is zero or empty.
@@ -115,7 +118,8 @@ Attribute parse_attribute(std::string_view message, int depth) {
       }
       case fixed32(7): holding<std::vector<double>>(attribute).push_back(field.get_float()); break;
       case delimited(7):
-        for (const float value : field.get_packed_float()) holding<std::vector<double>>(attribute).push_back(value);
+        for (const float value : field.get_packed_float())
+          holding<std::vector<double>>(attribute).push_back(value);
         break;
       case varint(8):
       case delimited(8): append_integers(field, holding<std::vector<int64_t>>(attribute)); break;
@@ -150,9 +154,12 @@ NodeRecord parse_node(std::string_view message, int depth) {
 }
 
 void add_node(GraphRecord& graph, NodeRecord node) {
-  const bool is_constant = node.qualified_type() == "Constant" && node.attributes.size() == 1 && node.outputs.size() == 1;
+  const bool is_constant =
+      node.qualified_type() == "Constant" && node.attributes.size() == 1 && node.outputs.size() == 1;
   auto* tensor = is_constant ? std::get_if<StoredTensor>(&node.attributes[0].held) : nullptr;
-  if (tensor != nullptr && (tensor->is_external || Tensor::view(nullptr, tensor->dtype, tensor->shape).element_count() > largest_plain_constant)) {
+  if (tensor != nullptr &&
+      (tensor->is_external ||
+       Tensor::view(nullptr, tensor->dtype, tensor->shape).element_count() > largest_plain_constant)) {
     tensor->name = node.outputs[0];
     graph.initializers.push_back(std::move(*tensor));
   } else {
@@ -160,7 +167,8 @@ void add_node(GraphRecord& graph, NodeRecord node) {
   }
 }
 
-void parse_graph(std::string_view message, GraphRecord& graph, int depth, std::map<std::string, std::string>* facts) {
+void parse_graph(std::string_view message, GraphRecord& graph, int depth,
+                 std::map<std::string, std::string>* facts) {
   if (depth > deepest_graph) fail<FormatError>("its graphs are nested more than {} deep", deepest_graph);
   for (Reader field = fields_of(message); field.next();) {
     switch (field.tag_and_type()) {
@@ -259,11 +267,14 @@ void name_initializers(Model& model) {
   for (size_t i = 0; i < graphs.size(); ++i) {
     std::set<std::string_view> names;
     for (StoredTensor& initializer : graphs[i]->initializers) {
-      if (!names.insert(initializer.name).second) fail<FormatError>("two initializers are named '{}'", initializer.name);
+      if (!names.insert(initializer.name).second)
+        fail<FormatError>("two initializers are named '{}'", initializer.name);
       initializer.key = initializer.name;
-      while (!model.initializers.emplace(initializer.key, &initializer).second) initializer.key += fmt::format("#{}", i);
+      while (!model.initializers.emplace(initializer.key, &initializer).second)
+        initializer.key += fmt::format("#{}", i);
     }
-    for (const NodeRecord& node : graphs[i]->nodes) std::ranges::copy(bodies_of(node), std::back_inserter(graphs));
+    for (const NodeRecord& node : graphs[i]->nodes)
+      std::ranges::copy(bodies_of(node), std::back_inserter(graphs));
   }
 }
 
@@ -284,19 +295,22 @@ std::pair<std::string, std::string> parse_entry(std::string_view message) {
 std::vector<GraphRecord*> bodies_of(const NodeRecord& node) {
   std::vector<GraphRecord*> bodies;
   for (const Attribute& attribute : node.attributes) {
-    if (const auto* body = std::get_if<std::shared_ptr<GraphRecord>>(&attribute.held)) bodies.push_back(body->get());
+    if (const auto* body = std::get_if<std::shared_ptr<GraphRecord>>(&attribute.held))
+      bodies.push_back(body->get());
   }
   return bodies;
 }
 
 std::shared_ptr<Model> parse_model(std::string_view bytes, std::shared_ptr<void> owner,
-                                         std::vector<std::filesystem::path> folders, std::string label) {
+                                   std::vector<std::filesystem::path> folders, std::string label) {
   auto model = std::make_shared<Model>();
   model->bytes = bytes;
   model->owner = std::move(owner);
   model->folders = std::move(folders);
   model->label = std::move(label);
-  const auto refuse = [&](std::string_view reason) { fail<FormatError>("{} is not a valid ONNX model: {}", model->label, reason); };
+  const auto refuse = [&](std::string_view reason) {
+    fail<FormatError>("{} is not a valid ONNX model: {}", model->label, reason);
+  };
   try {
     parse_fields(*model);
     name_initializers(*model);
@@ -317,14 +331,15 @@ Tensor mapped(const formats::File& file) {
 
 std::shared_ptr<const Model> open_model(const std::filesystem::path& path) {
   const auto file = formats::File::open(path);
-const auto bytes = std::make_shared<Tensor>(mapped(*file));
+  const auto bytes = std::make_shared<Tensor>(mapped(*file));
   // A link's own folder counts too: a model cache links a model and its data to blobs that lie together.
-  const auto model = parse_model({static_cast<const char*>(bytes->data()), static_cast<size_t>(file->size())}, bytes,
-                     {std::filesystem::canonical(std::filesystem::absolute(path).parent_path()),
-                      std::filesystem::canonical(path).parent_path()},
-                     fmt::format("'{}'", path.string()));
-model->file = file;
-return model;
+  const auto model =
+      parse_model({static_cast<const char*>(bytes->data()), static_cast<size_t>(file->size())}, bytes,
+                  {std::filesystem::canonical(std::filesystem::absolute(path).parent_path()),
+                   std::filesystem::canonical(path).parent_path()},
+                  fmt::format("'{}'", path.string()));
+  model->file = file;
+  return model;
 }
 
 }  // namespace roost::onnx

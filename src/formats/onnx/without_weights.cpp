@@ -31,7 +31,8 @@ std::string header_of(const StoredTensor& stored) {
   return message;
 }
 
-std::string strip(std::string_view bytes, Message message, const std::map<const char*, const StoredTensor*>& emptied) {
+std::string strip(std::string_view bytes, Message message,
+                  const std::map<const char*, const StoredTensor*>& emptied) {
   // A dense tensor is field 5 of a graph and of an attribute alike.
   constexpr uint32_t tensor_field = 5;
   std::string stripped;

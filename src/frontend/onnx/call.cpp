@@ -50,13 +50,15 @@ std::vector<Scalar> required_constants(Call& call, int input) {
 
 template <class T>
 T only(const std::vector<T>& values, int input) {
-  if (values.size() != 1) fail<FormatError>("expected one element in its input {}, found {}", input, values.size());
+  if (values.size() != 1)
+    fail<FormatError>("expected one element in its input {}, found {}", input, values.size());
   return values[0];
 }
 
 }  // namespace
 
-Call::Call(Scope& names, const NodeRecord& node) : scope(names), builder(names.workspace.builder), node_(node) {}
+Call::Call(Scope& names, const NodeRecord& node)
+    : scope(names), builder(names.workspace.builder), node_(node) {}
 
 std::string Call::type() const { return node_.qualified_type(); }
 int Call::opset() const { return scope.opset(node_.domain); }
@@ -100,14 +102,17 @@ Shape Call::sizes(int input, SizeRange range) {
   Shape sizes = scope.workspace.sizes(parameter(input), range);
   for (const Size& size : sizes) {
     if (range.min < 0 || size.lower_bound() >= range.min) continue;
-    builder.require({size - range.min, Requirement::Test::NonNegative, fmt::format("the size {} to be at least {}", to_string(size), range.min)});
+    builder.require({size - range.min, Requirement::Test::NonNegative,
+                     fmt::format("the size {} to be at least {}", to_string(size), range.min)});
   }
   return sizes;
 }
 
 Size Call::size(int input, SizeRange range) { return only(sizes(input, range), input); }
 
-std::vector<int64_t> Call::integers(int input) { return converted<int64_t>(required_constants(*this, input)); }
+std::vector<int64_t> Call::integers(int input) {
+  return converted<int64_t>(required_constants(*this, input));
+}
 std::vector<double> Call::reals(int input) { return converted<double>(required_constants(*this, input)); }
 
 int64_t Call::integer(int input, std::optional<int64_t> fallback) {
@@ -172,7 +177,8 @@ std::vector<std::string> Call::texts(std::string_view attribute, std::vector<std
 
 Tensor Call::data(std::string_view attribute) {
   // A copy is aligned, and outlives the file.
-  return copy_to(scope.workspace.session.reader.read(held<StoredTensor>(*this, attribute, {}, "a tensor")), Device());
+  return copy_to(scope.workspace.session.reader.read(held<StoredTensor>(*this, attribute, {}, "a tensor")),
+                 Device());
 }
 
 DType Call::dtype(std::string_view attribute, std::optional<DType> fallback) {
@@ -187,7 +193,8 @@ int Call::axis(std::string_view attribute, int rank, std::optional<int64_t> fall
 
 std::vector<int> Call::axes(std::string_view attribute, int input, int rank) {
   std::vector<int> found;
-  for (const int64_t axis : has(input) ? integers(input) : integers(attribute)) found.push_back(normalize_axis(axis, rank));
+  for (const int64_t axis : has(input) ? integers(input) : integers(attribute))
+    found.push_back(normalize_axis(axis, rank));
   return found;
 }
 

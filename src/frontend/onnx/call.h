@@ -40,8 +40,8 @@ class Call {
   GraphBuilder& builder;
 
   /// Such as "Gather" or "com.microsoft.Gelu".
-std::string type() const;
-/// The version of the node's domain that the model imports.
+  std::string type() const;
+  /// The version of the node's domain that the model imports.
   int opset() const;
   int input_count() const;
   int output_count() const;

@@ -14,12 +14,15 @@ Tensor vector_of(DType dtype, const std::vector<T>& values) {
 }
 
 Tensor constant_data(Call& call) {
-  if (call.has("value_float")) return vector_of(DType::Float32, std::vector{call.real("value_float")}).viewed_as(DType::Float32, {});
-  if (call.has("value_int")) return vector_of(DType::Int64, std::vector{call.integer("value_int")}).viewed_as(DType::Int64, {});
+  if (call.has("value_float"))
+    return vector_of(DType::Float32, std::vector{call.real("value_float")}).viewed_as(DType::Float32, {});
+  if (call.has("value_int"))
+    return vector_of(DType::Int64, std::vector{call.integer("value_int")}).viewed_as(DType::Int64, {});
   if (call.has("value_string")) return Tensor::strings({}, {call.text("value_string")});
   if (call.has("value_floats")) return vector_of(DType::Float32, call.reals("value_floats"));
   if (call.has("value_ints")) return vector_of(DType::Int64, call.integers("value_ints"));
-  if (call.has("value_strings")) return Tensor::strings({std::ssize(call.texts("value_strings"))}, call.texts("value_strings"));
+  if (call.has("value_strings"))
+    return Tensor::strings({std::ssize(call.texts("value_strings"))}, call.texts("value_strings"));
   return call.data(call.has("sparse_value") ? "sparse_value" : "value");
 }
 
@@ -36,7 +39,8 @@ Value eye_like(Call& call) {
   const Value x = call.parameter(0);
   if (x->rank() != 2) fail<FormatError>("expected rank 2, found {}", x->rank());
   const Term offset{builder, builder.add(op::Iota{x->shape(), 0, {-1, 1}})};
-  return (offset == offset.with(builder.size_value(call.integer("k", 0)))).to(call.dtype("dtype", x->dtype()));
+  return (offset == offset.with(builder.size_value(call.integer("k", 0))))
+      .to(call.dtype("dtype", x->dtype()));
 }
 
 Value range(Call& call) {
@@ -44,7 +48,9 @@ Value range(Call& call) {
   const DType dtype = call.tensor(0)->dtype();
   // Float16 and BFloat16 are worked out in Float32 in any case.
   call.ignore({"stash_type"});
-  const auto operand = [&](int input) { return Term(builder, builder.reshape(call.tensor(input), {})).widened(); };
+  const auto operand = [&](int input) {
+    return Term(builder, builder.reshape(call.tensor(input), {})).widened();
+  };
   const Term start = operand(0);
   const Term limit = operand(1);
   const Term delta = operand(2);
@@ -57,13 +63,18 @@ Value range(Call& call) {
   const std::optional<Size> end = known(limit);
   if (first && end && step && step->is_constant()) {
     const Size span = step->constant() > 0 ? *end - *first : *first - *end;
-    return builder.cast(frontend::progression(builder, ceil_div(max(span, 0), max(*step, -*step)), *first, *step), dtype);
+    return builder.cast(
+        frontend::progression(builder, ceil_div(max(span, 0), max(*step, -*step)), *first, *step), dtype);
   }
-  const Term steps = is_float(dtype) ? ((limit.to(DType::Float64) - start.to(DType::Float64)) / delta.to(DType::Float64)).map(MapOp::Ceil).to(DType::Int64)
-                                     : -floor_divide(start - limit, delta);
+  const Term steps = is_float(dtype)
+                         ? ((limit.to(DType::Float64) - start.to(DType::Float64)) / delta.to(DType::Float64))
+                               .map(MapOp::Ceil)
+                               .to(DType::Int64)
+                         : -floor_divide(start - limit, delta);
   const Value count = steps.map(MapOp::Max, 0.0);
   const std::optional<Size> known_count = known(count);
-  const Size length = known_count ? *known_count : builder.measure(count, {0, 1, GraphBuilder::largest_size})[0];
+  const Size length =
+      known_count ? *known_count : builder.measure(count, {0, 1, GraphBuilder::largest_size})[0];
   return (start + start.with(frontend::progression(builder, length)).to(start->dtype()) * delta).to(dtype);
 }
 

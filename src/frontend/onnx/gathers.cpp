@@ -9,7 +9,8 @@ namespace roost::onnx {
 namespace {
 
 Value positions(Call& call, Value indices, const Size& extent) {
-  if (!is_integer(indices->dtype())) fail<FormatError>("expected integer indices, found {}", to_string(indices->dtype()));
+  if (!is_integer(indices->dtype()))
+    fail<FormatError>("expected integer indices, found {}", to_string(indices->dtype()));
   return frontend::from_front(call.builder, indices, extent);
 }
 
@@ -21,16 +22,19 @@ Value gather(Call& call) {
   const auto* constant = indices->as<op::Constant>();
   if (constant == nullptr || !is_integer(indices->dtype()))
     return frontend::take(call.builder, x, axis, positions(call, indices, extent));
-  const Size position = frontend::from_front(std::clamp<int64_t>(scalar_as<int64_t>(constant->value), INT64_MIN / 2, INT64_MAX / 2), extent);
+  const Size position = frontend::from_front(
+      std::clamp<int64_t>(scalar_as<int64_t>(constant->value), INT64_MIN / 2, INT64_MAX / 2), extent);
   call.builder.require({min(position, extent - 1 - position), Requirement::Test::NonNegative,
-                        fmt::format("index {} to lie within a size of {}", scalar_as<int64_t>(constant->value), to_string(extent))});
+                        fmt::format("index {} to lie within a size of {}",
+                                    scalar_as<int64_t>(constant->value), to_string(extent))});
   return frontend::drop_axes(call.builder, call.builder.slice(x, axis, position, 1), {axis});
 }
 
 Value gather_elements(Call& call) {
   const Value x = call.tensor(0);
   const int axis = call.axis("axis", x->rank(), 0);
-  if (call.tensor(1)->rank() != x->rank()) fail<FormatError>("expected indices of rank {}, found {}", x->rank(), call.tensor(1)->rank());
+  if (call.tensor(1)->rank() != x->rank())
+    fail<FormatError>("expected indices of rank {}, found {}", x->rank(), call.tensor(1)->rank());
   return frontend::take_along(call.builder, x, axis, positions(call, call.tensor(1), x->size(axis)));
 }
 
@@ -42,12 +46,15 @@ Value gather_nd(Call& call) {
   const int last = indices->rank() - 1;
   const int64_t depth = last < 0 ? 0 : call.fixed(indices->size(last));
   if (batch < 0 || batch > last || depth < 1 || batch + depth > x->rank())
-    fail<FormatError>("indices of shape {} do not fit {} with {} batch axes", to_string(indices->shape()), to_string(x->shape()), batch);
+    fail<FormatError>("indices of shape {} do not fit {} with {} batch axes", to_string(indices->shape()),
+                      to_string(x->shape()), batch);
   const Shape outer(indices->shape().begin(), indices->shape().end() - 1);
   Values picks;
   for (int axis = 0; axis < batch + depth; ++axis) {
-    picks.push_back(axis < batch ? builder.iota(outer, axis)
-                                 : positions(call, builder.reshape(builder.slice(indices, last, axis - batch, 1), outer), x->size(axis)));
+    picks.push_back(
+        axis < batch ? builder.iota(outer, axis)
+                     : positions(call, builder.reshape(builder.slice(indices, last, axis - batch, 1), outer),
+                                 x->size(axis)));
   }
   return builder.gather(x, picks);
 }
@@ -58,10 +65,13 @@ Value one_hot(Call& call) {
   const Size depth = call.size(1);
   const Value values = builder.reshape(call.tensor(2), {2});
   const int axis = call.axis("axis", indices->rank() + 1, -1);
-  const Term hot = indices.with(frontend::unsqueeze(builder, frontend::from_front(builder, indices, depth), axis));
+  const Term hot =
+      indices.with(frontend::unsqueeze(builder, frontend::from_front(builder, indices, depth), axis));
   Shape along(hot->rank(), 1);
   along[axis] = depth;
-  const auto value = [&](int64_t position) { return hot.with(builder.reshape(builder.slice(values, 0, position, 1), {})); };
+  const auto value = [&](int64_t position) {
+    return hot.with(builder.reshape(builder.slice(values, 0, position, 1), {}));
+  };
   return where(hot == hot.with(builder.iota(along, axis)), value(1), value(0));
 }
 

@@ -1,8 +1,8 @@
 #include "frontend/onnx/input_sizes.h"
 
 #include <algorithm>
-#include <utility>
 #include <set>
+#include <utility>
 
 #include "core/fail.h"
 #include "ir/requirement.h"
@@ -29,7 +29,8 @@ int64_t last_good(int64_t good, int64_t beyond, const std::function<bool(int64_t
 }  // namespace
 
 Size InputSizes::handle(size_t variable) const {
-  return Size::symbol(static_cast<int>(variable), variables_[variable].name, {0, 0, GraphBuilder::largest_size});
+  return Size::symbol(static_cast<int>(variable), variables_[variable].name,
+                      {0, 0, GraphBuilder::largest_size});
 }
 
 Size InputSizes::add(const std::string& name, SizeRange range) {
@@ -37,7 +38,9 @@ Size InputSizes::add(const std::string& name, SizeRange range) {
   if (is_new) variables_.push_back({name, range});
   SizeRange& known = variables_[entry->second].range;
   const std::optional<SizeRange> both = shared_part(known, range);
-  if (!both) fail<InputError>("the size {} has the ranges {} to {} and {} to {}, which share no value", name, known.min, known.max, range.min, range.max);
+  if (!both)
+    fail<InputError>("the size {} has the ranges {} to {} and {} to {}, which share no value", name,
+                     known.min, known.max, range.min, range.max);
   known = *both;
   return handle(entry->second);
 }
@@ -67,7 +70,9 @@ bool InputSizes::learn(const Graph& graph) {
   bool has_learnt = false;
   for (const Requirement& requirement : graph.requirements) {
     const std::set<int> symbols = symbols_in(requirement.amount);
-    const auto is_open = [&](int id) { return id < std::ssize(declared_) && !variables_[declared_[id]].definition; };
+    const auto is_open = [&](int id) {
+      return id < std::ssize(declared_) && !variables_[declared_[id]].definition;
+    };
     if (symbols.empty() || !std::ranges::all_of(symbols, is_open)) continue;
     if (symbols.size() == 1) {
       has_learnt |= learn_range(requirement, *symbols.begin());
@@ -108,9 +113,11 @@ bool InputSizes::learn_definition(const Size& zero) {
 
 bool InputSizes::learn_range(const Requirement& requirement, int symbol) {
   const bool is_periodic = requirement.amount.contains([&](const Factor& factor) {
-    return factor.kind == Factor::Kind::Mod || (factor.kind == Factor::Kind::FloorDiv && requirement.test != Requirement::Test::NonNegative);
+    return factor.kind == Factor::Kind::Mod ||
+           (factor.kind == Factor::Kind::FloorDiv && requirement.test != Requirement::Test::NonNegative);
   });
-  const bool is_curved = std::ranges::any_of(requirement.amount.monomials(), [](const Monomial& monomial) { return monomial.factors.size() > 1; });
+  const bool is_curved = std::ranges::any_of(
+      requirement.amount.monomials(), [](const Monomial& monomial) { return monomial.factors.size() > 1; });
   if (is_periodic || is_curved || requirement.test == Requirement::Test::NonZero) return false;
 
   SizeRange& range = variables_[declared_[symbol]].range;
@@ -119,7 +126,8 @@ bool InputSizes::learn_range(const Requirement& requirement, int symbol) {
     values[symbol] = value;
     return value >= range.min && value <= range.max && holds(requirement, values);
   };
-  const int64_t root = std::abs(requirement.amount.constant_term() / requirement.amount.monomials()[0].coefficient);
+  const int64_t root =
+      std::abs(requirement.amount.constant_term() / requirement.amount.monomials()[0].coefficient);
   for (const int64_t good : {range.opt, root, range.min, range.max}) {
     if (!passes(good)) continue;
     const int64_t low = last_good(good, range.min, passes);

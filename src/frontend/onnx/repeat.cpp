@@ -13,39 +13,47 @@ namespace {
 constexpr int64_t most_unrolled_nodes = 4096;
 
 std::optional<int64_t> known_integer(Workspace& workspace, Value value) {
-  if (element_count(value->shape()) != 1) fail<FormatError>("expected one element, found {}", to_string(value->type));
+  if (element_count(value->shape()) != 1)
+    fail<FormatError>("expected one element, found {}", to_string(value->type));
   Evaluator& evaluator = workspace.evaluator(false);
-  const std::optional<Size> size = evaluator.is_decidable(value) ? as_size(evaluator.elements(value)[0]) : std::nullopt;
+  const std::optional<Size> size =
+      evaluator.is_decidable(value) ? as_size(evaluator.elements(value)[0]) : std::nullopt;
   return size && size->is_constant() ? std::optional(size->constant()) : std::nullopt;
 }
 
 Value tensor_of(const Item& item) {
-  if (container_of(item) != Container::Tensor) fail<FormatError>("expected a tensor from its body, found a {}", to_string(container_of(item)));
+  if (container_of(item) != Container::Tensor)
+    fail<FormatError>("expected a tensor from its body, found a {}", to_string(container_of(item)));
   return item.value;
 }
 
 Items take_step(const Repetition& repetition, const Trip& trip) {
   Items outputs = repetition.step(trip);
-  if (outputs.size() <= trip.carried.size()) fail<FormatError>("expected its body to give each of {} carried values", trip.carried.size());
+  if (outputs.size() <= trip.carried.size())
+    fail<FormatError>("expected its body to give each of {} carried values", trip.carried.size());
   return outputs;
 }
 
 std::optional<Items> unroll(Workspace& workspace, const Body& body, const Repetition& repetition) {
   GraphBuilder& builder = workspace.builder;
   const int64_t most_trips = most_unrolled_nodes / (std::ssize(body.graph().nodes) + 1);
-  const std::optional<int64_t> trips = repetition.trips == nullptr ? std::nullopt : known_integer(workspace, repetition.trips);
+  const std::optional<int64_t> trips =
+      repetition.trips == nullptr ? std::nullopt : known_integer(workspace, repetition.trips);
   if (!trips || *trips < 1 || *trips > most_trips) return std::nullopt;
-  if (repetition.condition != nullptr && known_integer(workspace, repetition.condition) != 1) return std::nullopt;
+  if (repetition.condition != nullptr && known_integer(workspace, repetition.condition) != 1)
+    return std::nullopt;
 
   Items carried = repetition.carried;
   std::vector<std::vector<Value>> stacks;
   for (int64_t trip = 0; trip < *trips; ++trip) {
-    const Items outputs = take_step(repetition, {workspace, body, builder.size_value(trip), carried, repetition.fixed});
+    const Items outputs =
+        take_step(repetition, {workspace, body, builder.size_value(trip), carried, repetition.fixed});
     const std::optional<int64_t> goes_on = known_integer(workspace, tensor_of(outputs[0]));
     if (!goes_on) return std::nullopt;
     std::copy_n(outputs.begin() + 1, carried.size(), carried.begin());
     stacks.resize(outputs.size() - 1 - carried.size());
-    for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(frontend::unsqueeze(builder, tensor_of(outputs[1 + carried.size() + i]), 0));
+    for (size_t i = 0; i < stacks.size(); ++i)
+      stacks[i].push_back(frontend::unsqueeze(builder, tensor_of(outputs[1 + carried.size() + i]), 0));
     if (*goes_on == 0) break;
   }
   for (const std::vector<Value>& stack : stacks) carried.push_back({builder.concat(stack, 0)});
@@ -63,8 +71,11 @@ std::optional<Items> try_loop(Workspace& workspace, const Body& outer_body, cons
   for (const Value start : initial) {
     const std::optional<Shape>& shape = shapes[carried.size()];
     const Container container = start->type.container;
-    const Shape sizes = container == Container::Tensor ? with_symbols(builder, shape.value_or(Shape())) : Shape();
-    carried.push_back({builder.input(fmt::format("carried {}", carried.size()), start->dtype(), sizes, container), std::nullopt, start->dtype(), shape});
+    const Shape sizes =
+        container == Container::Tensor ? with_symbols(builder, shape.value_or(Shape())) : Shape();
+    carried.push_back(
+        {builder.input(fmt::format("carried {}", carried.size()), start->dtype(), sizes, container),
+         std::nullopt, start->dtype(), shape});
   }
   std::vector<Value> operands;
   Items fixed;
@@ -73,22 +84,28 @@ std::optional<Items> try_loop(Workspace& workspace, const Body& outer_body, cons
   const Items outputs = take_step(repetition, {inner, body, number, carried, fixed});
 
   const std::vector<std::optional<Shape>> assumed = shapes;
-  for (size_t i = 0; i < shapes.size(); ++i) shapes[i] = either_shape(shapes[i], seen_from_outside(element_shape(outputs[i + 1]), inherited));
+  for (size_t i = 0; i < shapes.size(); ++i)
+    shapes[i] = either_shape(shapes[i], seen_from_outside(element_shape(outputs[i + 1]), inherited));
   if (shapes != assumed) return std::nullopt;
 
   for (size_t i = 0; i < outputs.size(); ++i) {
     const bool is_carried = i > 0 && i <= initial.size();
-    builder.output(std::to_string(i), is_carried ? value_as(builder, outputs[i], initial[i - 1]->type.container) : tensor_of(outputs[i]));
+    builder.output(std::to_string(i), is_carried
+                                          ? value_as(builder, outputs[i], initial[i - 1]->type.container)
+                                          : tensor_of(outputs[i]));
   }
   Items results;
-  for (const Value result : workspace.builder.loop(repetition.trips, repetition.condition, std::move(builder).finish(), initial, operands))
-    results.push_back({result, std::nullopt, result->dtype(), results.size() < shapes.size() ? shapes[results.size()] : std::nullopt});
+  for (const Value result : workspace.builder.loop(repetition.trips, repetition.condition,
+                                                   std::move(builder).finish(), initial, operands))
+    results.push_back({result, std::nullopt, result->dtype(),
+                       results.size() < shapes.size() ? shapes[results.size()] : std::nullopt});
   return results;
 }
 
 }  // namespace
 
-Body::Body(Call& call, std::string_view attribute) : scope_(call.scope), workspace_(call.scope.workspace), source_(call.type()) {
+Body::Body(Call& call, std::string_view attribute)
+    : scope_(call.scope), workspace_(call.scope.workspace), source_(call.type()) {
   const auto* graph = std::get_if<std::shared_ptr<GraphRecord>>(&call.attribute(attribute).held);
   if (graph == nullptr) fail<FormatError>("expected its attribute '{}' to be a graph", attribute);
   graph_ = graph->get();
@@ -96,11 +113,11 @@ Body::Body(Call& call, std::string_view attribute) : scope_(call.scope), workspa
 
 Body::Body(const Body& outer, Workspace& inner, std::vector<Value>& operands)
     : scope_(outer.scope_), workspace_(inner), source_(outer.source_), graph_(outer.graph_) {
-  for (const std::string& name : graph_->captures) captured_.push_back(inner.capture(scope_.look_up(name), operands));
+  for (const std::string& name : graph_->captures)
+    captured_.push_back(inner.capture(scope_.look_up(name), operands));
 }
 
 Items Body::lower(const Items& inputs) const {
-  
   Scope scope(workspace_, *graph_, scope_);
   for (size_t i = 0; i < captured_.size(); ++i) scope.define(graph_->captures[i], captured_[i]);
   Items outputs = scope.lower(inputs);
@@ -128,7 +145,8 @@ Items repeat(Call& call, const Repetition& repetition) {
   }
   // Each failure gives up a size, so this ends.
   while (true) {
-    if (std::optional<Items> results = try_loop(workspace, body, repetition, initial, shapes)) return *results;
+    if (std::optional<Items> results = try_loop(workspace, body, repetition, initial, shapes))
+      return *results;
   }
 }
 

@@ -21,7 +21,7 @@ class Body {
   Scope& scope_;
   Workspace& workspace_;
   std::string source_;
-const GraphRecord* graph_;
+  const GraphRecord* graph_;
   /// By GraphRecord::captures, if the workspace is not the scope's.
   Items captured_;
 };

@@ -21,7 +21,8 @@ Value vector_of(GraphBuilder& builder, std::span<const Size> sizes) {
 
 Value shape(Call& call) {
   const Value x = call.parameter(0);
-  const auto [start, length] = frontend::slice_bounds(x->rank(), call.integer("start", 0), call.integer("end", x->rank()), 1);
+  const auto [start, length] =
+      frontend::slice_bounds(x->rank(), call.integer("start", 0), call.integer("end", x->rank()), 1);
   return vector_of(call.builder, std::span(x->shape()).subspan(start.constant(), length.constant()));
 }
 
@@ -50,15 +51,19 @@ Value reshape(Call& call) {
     return builder.reshape(x, measure_reshaped(x, call.parameter(1).to(DType::Int64), allows_zero));
 
   const std::vector<int64_t> attribute = call.integers("shape");
-  Shape sizes = call.has("shape") ? Shape(attribute.begin(), attribute.end()) : call.scope.workspace.sizes(call.parameter(1), {0, 1, GraphBuilder::largest_size});
+  Shape sizes = call.has("shape")
+                    ? Shape(attribute.begin(), attribute.end())
+                    : call.scope.workspace.sizes(call.parameter(1), {0, 1, GraphBuilder::largest_size});
   for (int axis = 0; axis < std::ssize(sizes); ++axis) {
     Size& size = sizes[axis];
     if (size == -1 && std::count(sizes.begin(), sizes.end(), size) == 1) continue;
-    if (size == 0 && !allows_zero && axis >= x->rank()) fail<FormatError>("the shape {} copies an axis that {} lacks", to_string(sizes), to_string(x->shape()));
+    if (size == 0 && !allows_zero && axis >= x->rank())
+      fail<FormatError>("the shape {} copies an axis that {} lacks", to_string(sizes), to_string(x->shape()));
     if (size == 0 && !allows_zero) size = x->size(axis);
     // A size that turned out to be zero would mean "as the operand", which is the same only if that is zero.
     const Size least = allows_zero || axis >= x->rank() || size == x->size(axis) ? 0 : min(x->size(axis), 1);
-    builder.require({size - least, Test::NonNegative, fmt::format("a valid shape, found {}", to_string(sizes))});
+    builder.require(
+        {size - least, Test::NonNegative, fmt::format("a valid shape, found {}", to_string(sizes))});
   }
   if (std::count(sizes.begin(), sizes.end(), Size(-1)) > 0 && element_count(sizes) == 0)
     fail<FormatError>("the shape {} leaves its -1 open", to_string(sizes));
@@ -77,7 +82,8 @@ Value squeeze(Call& call) {
   const Value x = call.tensor(0);
   std::vector<int> axes = call.axes("axes", 1, x->rank());
   for (const int axis : axes)
-    call.builder.require({x->size(axis) - 1, Test::Zero, fmt::format("axis {} of {} to be 1", axis, to_string(x->shape()))});
+    call.builder.require(
+        {x->size(axis) - 1, Test::Zero, fmt::format("axis {} of {} to be 1", axis, to_string(x->shape()))});
   const bool takes_all = axes.empty();
   for (int axis = 0; takes_all && axis < x->rank(); ++axis) {
     const Size& size = x->size(axis);
@@ -111,8 +117,9 @@ Value expand(Call& call) {
     Size& asked = sizes[sizes.size() - back];
     const Size& held = x->size(-back);
     if (asked.is_constant() || !held.is_constant() || held == 1) continue;
-    call.builder.require({(asked - 1) * (asked - held), Test::Zero,
-                          fmt::format("the shape {} to expand to {}", to_string(x->shape()), to_string(sizes))});
+    call.builder.require(
+        {(asked - 1) * (asked - held), Test::Zero,
+         fmt::format("the shape {} to expand to {}", to_string(x->shape()), to_string(sizes))});
     asked = held;
   }
   return call.builder.broadcast(x, call.builder.broadcast_shape(x->shape(), sizes));
@@ -121,7 +128,8 @@ Value expand(Call& call) {
 Value tile(Call& call) {
   const Value x = call.tensor(0);
   const Shape counts = call.sizes(1);
-  if (std::ssize(counts) != x->rank()) fail<FormatError>("expected {} counts, found {}", x->rank(), counts.size());
+  if (std::ssize(counts) != x->rank())
+    fail<FormatError>("expected {} counts, found {}", x->rank(), counts.size());
   return frontend::tile(call.builder, x, counts);
 }
 
@@ -129,7 +137,8 @@ Value concat(Call& call) {
   Values parts = call.tensors();
   // Exporters start a list from an empty vector, whatever the others' rank.
   if (parts.size() > 1 && parts[0]->shape() == Shape{0} && parts[1]->rank() > 1) parts.erase(parts.begin());
-  return call.builder.concat(parts, call.axis("axis", parts.at(0)->rank(), call.opset() < 4 ? std::optional(1) : std::nullopt));
+  return call.builder.concat(
+      parts, call.axis("axis", parts.at(0)->rank(), call.opset() < 4 ? std::optional(1) : std::nullopt));
 }
 
 /// Checks that the operand is [N, C, H, W].
@@ -152,9 +161,11 @@ Value depth_to_space(Call& call) {
   const auto [x, block] = image_and_block(call);
   const Shape& s = x->shape();
   const Size depth = floor_div(s[1], block * block);
-  const Value moved = is_depth_first(call)
-                          ? builder.transpose(builder.reshape(x, {s[0], block, block, depth, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
-                          : builder.transpose(builder.reshape(x, {s[0], depth, block, block, s[2], s[3]}), {0, 1, 4, 2, 5, 3});
+  const Value moved =
+      is_depth_first(call)
+          ? builder.transpose(builder.reshape(x, {s[0], block, block, depth, s[2], s[3]}), {0, 3, 4, 1, 5, 2})
+          : builder.transpose(builder.reshape(x, {s[0], depth, block, block, s[2], s[3]}),
+                              {0, 1, 4, 2, 5, 3});
   return builder.reshape(moved, {s[0], depth, s[2] * block, s[3] * block});
 }
 
@@ -164,8 +175,9 @@ Value space_to_depth(Call& call) {
   const Shape& s = x->shape();
   const Size height = floor_div(s[2], block);
   const Size width = floor_div(s[3], block);
-  const Value moved = builder.transpose(builder.reshape(x, {s[0], s[1], height, block, width, block}),
-                                        is_depth_first(call) ? std::vector{0, 3, 5, 1, 2, 4} : std::vector{0, 1, 3, 5, 2, 4});
+  const Value moved =
+      builder.transpose(builder.reshape(x, {s[0], s[1], height, block, width, block}),
+                        is_depth_first(call) ? std::vector{0, 3, 5, 1, 2, 4} : std::vector{0, 1, 3, 5, 2, 4});
   return builder.reshape(moved, {s[0], s[1] * block * block, height, width});
 }
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/fold.h"
 #include "ir/operator_table.h"
 #include "passes/simplify/affine.h"
-#include "ir/fold.h"
 #include "passes/simplify/rules.h"
 
 namespace roost {

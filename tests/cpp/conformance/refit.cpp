@@ -49,7 +49,8 @@ class Chance {
 
 Tensor filled(const Extents& shape, double value) {
   const Scalar element = value;
-  return copy_to(Tensor::of(f32, {}, {&element, 1}).viewed_as(f32, shape, Extents(shape.size(), 0)), Device());
+  return copy_to(Tensor::of(f32, {}, {&element, 1}).viewed_as(f32, shape, Extents(shape.size(), 0)),
+                 Device());
 }
 
 TEST_P(Conformance, RefitMovesConvertAndFindOverflow) {
@@ -63,7 +64,9 @@ TEST_P(Conformance, RefitMovesConvertAndFindOverflow) {
     const Tensor dense = chance.tensor(from, chance.among(shapes));
     const bool overflows = to == DType::Float16 && from != to && chance.below(2) == 0;
     if (overflows)
-      store_element(static_cast<char*>(dense.data()) + chance.below(dense.element_count()) * element_bytes(from), from, -7e4);
+      store_element(
+          static_cast<char*>(dense.data()) + chance.below(dense.element_count()) * element_bytes(from), from,
+          -7e4);
     Extents shape;
     Extents strides;
     for (const int axis : chance.order(static_cast<int>(dense.shape().size()))) {
@@ -73,7 +76,8 @@ TEST_P(Conformance, RefitMovesConvertAndFindOverflow) {
     SCOPED_TRACE(to_string(from) + " to " + to_string(to) + to_string(shape) + to_string(strides));
     const Tensor source = copy_to(dense, device).viewed_as(from, shape, strides);
     const Tensor target = allocate_tensor(to, shape, device);
-    const Move move{target.data(), source.data(), to, from, copy_axes(target, source), !converts_exactly(from, to)};
+    const Move move{
+        target.data(), source.data(), to, from, copy_axes(target, source), !converts_exactly(from, to)};
     EXPECT_EQ(mover.move(device, {&move, 1}, 1).has_value(), overflows);
     const Tensor found = copy_to(target, Device());
     const Tensor given = dense.viewed_as(from, shape, strides);
@@ -132,7 +136,8 @@ TEST_P(Conformance, RefitReachesAndRecoversWeightsHoweverTheyAreMoved) {
     EXPECT_TRUE(are_equal_as(f32, engine.run({}).at("all"), evaluate(graph, current).at("all")));
     with_weights(engine.state(), [&](std::span<const HeldWeight> held) {
       for (const HeldWeight& weight : held)
-        EXPECT_TRUE(are_equal_as(weight.dtype, weight.read(Device()), current.at(weight.name))) << weight.name;
+        EXPECT_TRUE(are_equal_as(weight.dtype, weight.read(Device()), current.at(weight.name)))
+            << weight.name;
     });
   }
 }
@@ -167,7 +172,8 @@ TEST_P(Conformance, RefitsBesideEightCallersAreWhole) {
       while (!stop.stop_requested()) {
         const double root = root_of(engine);
         if (std::abs(std::abs(root - 2.5) - 0.5) > 1e-4) ++mixed;
-        if (i == 0) with_weights(engine.state(), [](std::span<const HeldWeight> held) { held[1].read(Device()); });
+        if (i == 0)
+          with_weights(engine.state(), [](std::span<const HeldWeight> held) { held[1].read(Device()); });
         std::this_thread::yield();
       }
     });
@@ -196,17 +202,22 @@ class Scarce final : public Backend {
 
   std::string kind() const override { return "scarce"; }
   int device_count() override { return 0; }
-  DeviceDescription describe(const Device& device, const CompileOptions&) override { return {device, "", ""}; }
+  DeviceDescription describe(const Device& device, const CompileOptions&) override {
+    return {device, "", ""};
+  }
   std::shared_ptr<void> allocate(const Device& device, int64_t bytes) override {
     if (allocations_left-- == 0) throw DeviceError("out of memory");
     return allocate_shared(device, bytes);
   }
-  std::shared_ptr<void> allocate_shared(const Device&, int64_t bytes) override { return cpu().allocate({}, bytes); }
+  std::shared_ptr<void> allocate_shared(const Device&, int64_t bytes) override {
+    return cpu().allocate({}, bytes);
+  }
   void copy(const Tensor& to, const Tensor& from, Stream stream) override { cpu().copy(to, from, stream); }
   bool has_kernel(const Node&, const DeviceDescription&) const override { return false; }
   int64_t panel_width(const Node&, const DeviceDescription&) const override { return 1; }
   std::unique_ptr<Executable> compile(const Segment& segment, std::span<const FactorPtr> symbols,
-                                      const DeviceDescription& description, const CompileOptions& options) override {
+                                      const DeviceDescription& description,
+                                      const CompileOptions& options) override {
     return cpu().compile(segment, symbols, description, options);
   }
 
