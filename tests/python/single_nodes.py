@@ -10,6 +10,11 @@ import roost
 RANDOM = np.random.default_rng(0)
 
 
+def reseed():
+    """Makes a module's cases the same whichever modules were imported before it."""
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def normal(*shape, dtype=np.float32):
     return RANDOM.standard_normal(shape).astype(dtype)
 

@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
-from single_nodes import assert_as_onnx_runtime, assert_equal_arrays, integers, node_model, normal, run_roost
+from single_nodes import (
+    assert_as_onnx_runtime,
+    assert_equal_arrays,
+    integers,
+    node_model,
+    normal,
+    reseed,
+    run_roost,
+)
 
 import roost
 
@@ -109,6 +117,7 @@ def channels(count, *shape):
     return [np.abs(normal(*shape)) for _ in range(count)]
 
 
+reseed()
 CASES = {
     "old softmax": ("Softmax", [normal(2, 3, 4)], {"opset": 11}),
     "old log-softmax": ("LogSoftmax", [normal(2, 3, 4)], {"opset": 11, "axis": 0}),

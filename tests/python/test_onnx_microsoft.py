@@ -9,6 +9,7 @@ from single_nodes import (
     integers,
     node_model,
     normal,
+    reseed,
     run_roost,
     session_for,
 )
@@ -36,9 +37,11 @@ def case(operator, *operands, **settings):
     return f"com.microsoft.{operator}", operands, settings
 
 
+reseed()
 X = normal(2, 5, 16)
 PADDING = int32([[1, 1, 1, 0, 0], [1, 0, 1, 1, 1]])
 RESULT = [np.float32(0.04), np.uint8(110)]
+SCORES = coded(3, 8)
 TABLES = [normal(12, 8), normal(12, 8)]
 PROJECTION = [X, normal(16, 48) / 4, normal(48)]
 QKV = [normal(2, 5, 16), normal(2, 5, 16), normal(2, 5, 16)]
@@ -248,7 +251,7 @@ def test_as_onnx_runtime(name, device):
 
 def test_quantised_softmax(device):
     model, feeds = node_model(
-        "com.microsoft.QLinearSoftmax", [*coded(3, 8), np.float32(1 / 256), np.uint8(0)], fed=[0]
+        "com.microsoft.QLinearSoftmax", [*SCORES, np.float32(1 / 256), np.uint8(0)], fed=[0]
     )
     model.graph.node[0].attribute.add(name="opset", i=13, type=2)
     assert_equal_arrays(run_roost(model, feeds, device), session_for(model).run(None, feeds))

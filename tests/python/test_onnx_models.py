@@ -24,15 +24,19 @@ TOKENS = roost.Input(
 TARGETS = {"cpu": {"device": "cpu"}, "hopper": {"arch": "sm_90", "precision": "fp16"}}
 
 
+@functools.cache
+def source_module(architecture, attention):
+    return Logits(build(architecture, attn_implementation=attention, num_hidden_layers=1)).eval()
+
+
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     @functools.cache
-    def module_and_path(architecture, attention, exporter):
-        module = Logits(build(architecture, attn_implementation=attention)).eval()
-        path = tmp_path_factory.mktemp("onnx") / "model.onnx"
-        return module, export(module, batch_for(module.model, 2, 9, True), path, exporter, TOKEN_AXES)
+    def path_of(architecture, attention, exporter):
+        module, path = source_module(architecture, attention), tmp_path_factory.mktemp("onnx") / "model.onnx"
+        return export(module, batch_for(module.model, 2, 9, True), path, exporter, TOKEN_AXES)
 
-    return module_and_path
+    return path_of
 
 
 def token_feeds(names, rows, length):
@@ -65,7 +69,9 @@ def assert_matches_but_for_rounding(path, device):
     assert errors[-1] < 0.2
 
 
-def kernel_count(model, target, names=("input_ids", "attention_mask")):
+@functools.cache
+def kernel_count(model, target):
+    names = ["input_ids", "attention_mask"]
     return roost.compile(
         model, kwarg_inputs=dict.fromkeys(names, TOKENS), dryrun=True, **TARGETS[target]
     ).kernel_count
@@ -79,13 +85,13 @@ every_export = pytest.mark.parametrize(
 
 @every_export
 def test_transformer(exported, architecture, attention, exporter, device):
-    assert_matches_at_any_size(exported(architecture, attention, exporter)[1], device)
+    assert_matches_at_any_size(exported(architecture, attention, exporter), device)
 
 
 @pytest.mark.opencl
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 def test_left_padding(exported, attention, device):
-    path = exported("gpt2", attention, "dynamo")[1]
+    path = exported("gpt2", attention, "dynamo")
     feeds = token_feeds(["input_ids", "attention_mask"], 5, 60)
     feeds["attention_mask"] = feeds["attention_mask"][:, ::-1].copy()
     assert error_against(session_for(path), roost.compile(path, device=device), feeds) < 1e-4
@@ -93,7 +99,7 @@ def test_left_padding(exported, attention, device):
 
 @every_export
 def test_a_transformer_fuses_as_in_pytorch(exported, architecture, attention, exporter):
-    module, path = exported(architecture, attention, exporter)
+    module, path = source_module(architecture, attention), exported(architecture, attention, exporter)
     for target in TARGETS:
         found, expected = kernel_count(path, target), kernel_count(module, target)
         assert found <= expected
@@ -111,7 +117,7 @@ def optimized(source, target, model_type, heads, width):
 
 @pytest.mark.parametrize("architecture", ["bert", "gpt2"])
 def test_after_onnx_runtimes_optimizer(exported, architecture, device, tmp_path):
-    module, source = exported(architecture, "eager", "torchscript")
+    module, source = source_module(architecture, "eager"), exported(architecture, "eager", "torchscript")
     path = optimized(source, tmp_path / "model.onnx", architecture, 2, 128)
     assert "SkipLayerNormalization" in operators_in(path)
     assert_matches_at_any_size(path, device)
@@ -123,7 +129,7 @@ def test_after_onnx_runtimes_optimizer(exported, architecture, device, tmp_path)
 
 def test_after_dynamic_quantization(exported, device, tmp_path):
     path = tmp_path / "model.onnx"
-    quantization.quantize_dynamic(exported("bert", "sdpa", "torchscript")[1], path)
+    quantization.quantize_dynamic(exported("bert", "sdpa", "torchscript"), path)
     assert {"DynamicQuantizeLinear", "MatMulInteger"} <= operators_in(path)
     assert_matches_but_for_rounding(path, device)
 
