@@ -54,7 +54,7 @@ Cholesky cholesky(GraphBuilder& builder, Value matrix) {
 Eliminated eliminate(GraphBuilder& builder, Value matrix, Value right) {
   if (matrix->rank() < 2 || !is_float(matrix->dtype()))
     fail<FormatError>("expected square matrices of floats, found {}", to_string(matrix->type));
-  const Size order = matrix->size(-1);
+  const Size& order = matrix->size(-1);
   builder.require({matrix->size(-2) - order, Requirement::Test::Zero, "a square matrix"});
   const Term joined =
       Term(builder, right == nullptr ? matrix : builder.concat({matrix, right}, -1)).widened();

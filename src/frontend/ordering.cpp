@@ -48,7 +48,7 @@ Sorted sort_along(GraphBuilder& builder, Value x, int axis, bool descending,
 
 Value search_sorted(GraphBuilder& builder, Value sorted, Value values, bool right) {
   constexpr int64_t longest_to_count = 64;
-  const Size length = sorted->size(-1);
+  const Size& length = sorted->size(-1);
   const Term sought(builder, values);
   const auto is_passed = [&](const Term& edge, const Term& value) {
     return right ? ~precedes(value, edge) : precedes(edge, value);
@@ -121,7 +121,7 @@ std::vector<Value> unravel(GraphBuilder& builder, Value positions, const Shape& 
 }
 
 Distinct find_distinct(GraphBuilder& builder, Value x, DistinctOrder order, bool joins_nan) {
-  const Size length = x->size(0);
+  const Size& length = x->size(0);
   const Term all(builder, progression(builder, length));
   if (length == 0) return {all, all, all};
   const Value rows = merge_axes(builder, unsqueeze(builder, x, 1), 1, x->rank() + 1);

@@ -76,7 +76,7 @@ int gate_count(Cell cell) { return cell == Cell::Lstm ? 4 : (cell == Cell::Gru ?
 
 LayerResult run_layer(GraphBuilder& builder, const RecurrentLayer& layer, Value x, std::vector<Value> state,
                       Value lengths) {
-  const Size steps = x->size(0);
+  const Size& steps = x->size(0);
   builder.require({steps - 1, Requirement::Test::NonNegative, "a recurrent layer to take at least one step"});
   const Value fed = builder.matmul(x, builder.swap_axes(layer.input_weights, 0, 1), layer.input_bias);
   const auto step = [&](const Term& trip, const std::vector<Value>& before, Captures& capture) {

@@ -357,6 +357,7 @@ FAMILIES = {
             "x.unique(return_inverse=True, return_counts=True)",
             "(x > 0).long().unique(dim=0, return_inverse=True, return_counts=True)",
             "(x > 0).unique_consecutive(return_counts=True)",
+            "(x > 0).long().unique_consecutive(dim=-1)",
             "place(x, 5).flatten().bincount()",
             "x.repeat_interleave(place(y[0], 3), 1)",
             "torch.arange(place(x[0, 0], 4).item())",

@@ -37,8 +37,11 @@ def _recurrent(steps: Callable[..., Any], x: torch.Tensor, initial: Any, *others
     return outputs, *(x.new_empty(state.shape) for state in states)
 
 
-def _unique(rule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    values, *integers = rule(*args, **kwargs)
+def _unique(rule: Callable[..., Any], mode: Any, op: Any, x: Any, *others: Any) -> Any:
+    if op is aten.unique_consecutive.default and len(others) == 3 and others[2] is not None:
+        # Its rule takes no axis that counts from the end.
+        others = (*others[:2], others[2] % max(x.dim(), 1))
+    values, *integers = rule(mode, op, x, *others)
     return values, *(part.long() for part in integers)
 
 

@@ -163,11 +163,11 @@ DType Call::promoted(std::initializer_list<std::string_view> names) {
   return promote(operands);
 }
 
-DType Call::result_dtype() {
+DType Call::result_dtype(size_t result) {
   ignore({"dtype"});
-  if (operation_.results.empty() || !operation_.results[0].tensor)
+  if (result >= operation_.results.size() || !operation_.results[result].tensor)
     fail<FormatError>("it has no tensor result");
-  return computed_dtype(operation_.results[0].tensor->dtype);
+  return computed_dtype(operation_.results[result].tensor->dtype);
 }
 
 void Call::check_all_read() const {

@@ -88,8 +88,8 @@ class Call {
   /// PyTorch's type promotion over those of the arguments that are present.
   DType promoted(std::initializer_list<std::string_view> names);
 
-  /// The dtype that export recorded for the first result, which settles any `dtype` argument.
-  DType result_dtype();
+  /// The dtype that export recorded for a result, which settles any `dtype` argument.
+  DType result_dtype(size_t result = 0);
   size_t result_count() const { return operation_.results.size(); }
   void require(const Truth& truth) { builder.require(truth.requirement()); }
 

@@ -91,9 +91,9 @@ Item solve(Call& call) {
 }
 
 /// The half of an argument that `upper` names.
-Value triangular(Call& call, std::string_view name) {
+Value triangular(Call& call, std::string_view name, bool upper_by_default = false) {
   const Term matrix(call.builder, call.tensor(name));
-  const bool is_upper = call.flag("upper");
+  const bool is_upper = call.flag("upper", upper_by_default);
   if (!call.flag("unitriangular")) return triangle(call.builder, matrix, 0, is_upper);
   return matrix.with(triangle(call.builder, matrix, is_upper ? 1 : -1, is_upper)) +
          matrix.with(identity_like(call.builder, matrix));
@@ -105,6 +105,16 @@ Value solve_triangular(Call& call) {
                                 transposed(call, call.tensor("B"), from_right))
                              .solution;
   return call.builder.cast(transposed(call, solution, from_right), call.result_dtype());
+}
+
+/// The older form, which also gives its matrix back.
+Item triangular_solve(Call& call) {
+  const Value matrix = transposed(call, triangular(call, "A", true), call.flag("transpose"));
+  const Value solution =
+      call.builder.cast(solved(call.builder, matrix, call.self()).solution, call.result_dtype());
+  Shape shape = solution->shape();
+  shape.back() = matrix->size(-1);
+  return list_of({solution, call.builder.broadcast(call.tensor("A"), shape)});
 }
 
 Item factor_cholesky(Call& call) {
@@ -197,6 +207,7 @@ constexpr Lowering table[] = {
     {"aten.linalg_solve", solve},
     {"aten.linalg_solve_ex", solve},
     {"aten.linalg_solve_triangular", solve_triangular},
+    {"aten.triangular_solve", triangular_solve},
 };
 
 }  // namespace

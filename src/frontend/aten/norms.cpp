@@ -1,4 +1,5 @@
 #include <limits>
+#include <numeric>
 
 #include "core/fail.h"
 #include "frontend/aten/table.h"
@@ -73,6 +74,16 @@ Item with_saved_statistics(Call& call) {
   return {results};
 }
 
+/// Also gives each row's mean, and one over its deviation.
+Item layer_norm_with_statistics(Call& call) {
+  const Term x = Term(call.builder, call.tensor("input")).widened();
+  std::vector<int> axes(x->rank() - first_normalized_axis(call));
+  std::iota(axes.begin(), axes.end(), first_normalized_axis(call));
+  const Term scale = (x.with(variance(call.builder, x, axes, 0)) + call.real("eps")).map(MapOp::Rsqrt);
+  return list_of({layer_norm(call), x.with(call.builder.mean(x, axes)).to(call.result_dtype(1)),
+                  scale.to(call.result_dtype(2))});
+}
+
 constexpr Lowering table[] = {
     {"aten._native_batch_norm_legit", with_saved_statistics<normalize_batch>},
     {"aten._native_batch_norm_legit_functional", with_saved_statistics<normalize_batch>},
@@ -83,7 +94,7 @@ constexpr Lowering table[] = {
     {"aten.layer_norm", layer_norm},
     {"aten.native_batch_norm", with_saved_statistics<normalize_batch>},
     {"aten.native_group_norm", with_saved_statistics<normalize_groups>},
-    {"aten.native_layer_norm", with_saved_statistics<layer_norm>},
+    {"aten.native_layer_norm", layer_norm_with_statistics},
     {"aten.rms_norm", rms_norm},
 };
 

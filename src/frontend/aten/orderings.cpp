@@ -32,6 +32,11 @@ Term order_of(const Term& rows, bool descending = false) {
   return rows.with(rows.builder().add(op::Sort{descending}, {rows}));
 }
 
+Term is_nan(const Term& x) {
+  return is_float(x->dtype()) ? x.map(MapOp::IsNan)
+                              : x.with(x.builder().full(x->shape(), false, DType::Bool));
+}
+
 Item sort(Call& call) {
   call.ignore({"stable"});
   return picked(call, order_of(rows_of(call), call.flag("descending")));
@@ -56,7 +61,7 @@ Item kth_value(Call& call) {
 Value median_position(const Term& rows, bool skips_nan) {
   GraphBuilder& builder = rows.builder();
   const Term total = rows.with(builder.size_value(rows->size(-1)));
-  const Term numbers = rows.with(builder.reduce(ReduceOp::Sum, (rows == rows).to(DType::Int64), {-1}));
+  const Term numbers = rows.with(builder.reduce(ReduceOp::Sum, (~is_nan(rows)).to(DType::Int64), {-1}));
   const Term middle = (numbers - 1.0).map(MapOp::Max, 0) / 2.0;
   return take_along(builder, order_of(rows), -1,
                     skips_nan ? middle : where(numbers < total, numbers, middle));
@@ -89,7 +94,7 @@ Item mode(Call& call) {
 template <ReduceOp op>
 Item running_extreme(Call& call) {
   const Term rows = rows_of(call);
-  const Term is_record = (rows == rows.with(call.builder.scan(op, rows, -1))) | (rows != rows);
+  const Term is_record = (rows == rows.with(call.builder.scan(op, rows, -1))) | is_nan(rows);
   const Term place = rows.with(call.builder.iota(rows->shape(), rows->rank() - 1));
   return picked(call, call.builder.scan(ReduceOp::Max, where(is_record, place, place.like(0)), -1));
 }

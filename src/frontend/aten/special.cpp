@@ -35,7 +35,9 @@ Term spherical_bessel(const Term& x) {
       .to(x->dtype());
 }
 
-Term angle(const Term& x) { return where(x < 0.0, x.like(std::numbers::pi), where(x == x, x.like(0), x)); }
+Term angle(const Term& x) {
+  return where(x < 0.0, x.like(std::numbers::pi), where(x.map(MapOp::IsNan), x, x.like(0)));
+}
 
 Value hurwitz_zeta(Call& call) {
   return zeta(call.operand("self", call.result_dtype()), call.operand("other", call.result_dtype()));
