@@ -1,4 +1,4 @@
-"""Measures opening checkpoints, and compiling a large model without data. Each run has its own process."""
+"""Measures opening checkpoints, and compiling a large model without data."""
 
 import argparse
 import statistics
@@ -93,7 +93,7 @@ def main() -> None:
         if "read" in arguments.what:
             torch.save(_state(arguments.gigabytes, torch.ones), path)
             runs = [
-                [_in_new_process(read, path)[0] for read in (_read_all, torch.load)]
+                [_measured(read, path)[0] for read in (_read_all, torch.load)]
                 for _ in range(arguments.repeats)
             ]
             ours, theirs = map(statistics.median, zip(*runs, strict=True))

@@ -63,7 +63,7 @@ def _integer(saved: Placeholder) -> int:
 
 def _dtype(saved: Placeholder) -> np.dtype[Any]:
     """Only numbers and text: any other kind could hold Python objects."""
-    code = _only(saved.state[1], str) + _only(saved.args[0], str)
+    code: str = _only(saved.state[1], str) + _only(saved.args[0], str)
     if not re.fullmatch(r"[<>|=][biufcSU]\d{1,6}", code):
         raise TypeError
     return np.dtype(code)

@@ -100,7 +100,9 @@ class Tensor(_core.LazyTensor):
 
         on_host = self.device.kind != "cuda" or (self.device.index or 0) >= torch.cuda.device_count()
         memory, offset, strides = self._keep(on_host) if on_host else self._bytes(False)
-        fresh = (torch.from_numpy(memory) if on_host else torch.from_dlpack(memory)).untyped_storage()
+        fresh = (
+            torch.from_numpy(memory) if on_host else torch.utils.dlpack.from_dlpack(memory)
+        ).untyped_storage()
         known = self._shared.in_pytorch.setdefault(fresh.device.type, fresh)
         # A lazily negated or conjugated tensor has bytes of its own.
         return known if known.data_ptr() == fresh.data_ptr() else fresh, offset, strides
@@ -137,8 +139,9 @@ def _numpy_dtype(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, name))
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     except (ImportError, AttributeError):
         raise UnsupportedError(
             f"NumPy lacks {name}; use torch(), or install ml_dtypes for bfloat16 and the 8-bit floats"
         ) from None
+    return dtype

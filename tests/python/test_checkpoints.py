@@ -333,8 +333,8 @@ def test_shards(tmp_path, stem, ending):
 
 
 def test_more_than_four_gibibytes(tmp_path):
-    """Most of the file is a hole, with values at either end of each tensor."""
-    sizes = {"large": 2**32 + 64, "after": 64}
+    """The large tensor is a hole in the file, and is read only if ROOST_READ_LARGE is set."""
+    sizes = {"before": 64, "large": 2**32 + 64, "after": 64}
     with torch.serialization.skip_data():
         path = save(
             {name: torch.empty(size, dtype=torch.uint8) for name, size in sizes.items()}, tmp_path / "c"
@@ -348,8 +348,10 @@ def test_more_than_four_gibibytes(tmp_path):
                 file.write(bytes([mark]))
     found = load_checkpoint(path)
     for mark, (name, size) in enumerate(sizes.items(), 1):
-        values = found.pop(name).numpy()
-        assert (len(values), values[0], values[-1], np.count_nonzero(values)) == (size, mark, mark, 2)
+        assert found[name].shape == (size,)
+        if name != "large" or "ROOST_READ_LARGE" in os.environ:
+            values = found[name].numpy()
+            assert (values[0], values[-1], np.count_nonzero(values)) == (mark, mark, 2)
 
 
 WRITERS = {

@@ -213,8 +213,8 @@ def with_broken_code(path):
 @pytest.mark.parametrize(
     ("write", "cause"),
     [
-        (lambda path: None, "cannot be read"),
-        (lambda path: path.write_text("text"), "not a complete zip"),
+        (lambda path: None, "No such file"),
+        (lambda path: path.write_text("text"), "another kind of file"),
         (lambda path: torch.save({"w": torch.ones(1)}, path), "checkpoint from torch.save"),
         (with_broken_code, "cannot load"),
     ],

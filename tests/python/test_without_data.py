@@ -103,3 +103,11 @@ def test_overwriting_a_checkpoint_changes_no_engine(tmp_path, device):
         engines[1].refit(lazy)
     for engine in engines:
         assert_matches(engine(X), real(X))
+
+
+def test_a_whole_pickled_module_gives_its_state_dict(tmp_path):
+    real = nn.Sequential(Scaled(), nn.BatchNorm1d(3)).eval()
+    torch.save(real, tmp_path / "c")
+    with torch.device("meta"):
+        hollow = nn.Sequential(Rebuilt(), nn.BatchNorm1d(3))
+    assert_matches(roost.compile(hollow, (X,), weights=tmp_path / "c")(X), real(X))
