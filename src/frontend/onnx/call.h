@@ -51,7 +51,7 @@ class Call {
   Item item(int input);
   /// An initializer of rank 0 becomes a literal, so that patterns can see it.
   Term tensor(int input);
-  Value optional_tensor(int input) { return has(input) ? tensor(input) : nullptr; }
+  Value optional_tensor(int input) { return has(input) ? Value(tensor(input)) : nullptr; }
   /// The same, but any initializer stays a weight that can be refitted.
   Term parameter(int input);
   /// Every input from `first` on.
