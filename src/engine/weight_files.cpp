@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "engine/weights.h"
 #include "formats/onnx/structure.h"
+#include "formats/safetensors.h"
 #include "roost/checkpoint.h"
 #include "roost/graph_builder.h"
 
@@ -63,6 +64,14 @@ Graph names_of(const onnx::Model& model) {
   return std::move(builder).finish();
 }
 
+/// A model starts with its field 1, the version. So may a safetensors header's length, by chance.
+bool is_onnx(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  const auto file = formats::File::open(path);
+  return file->head(1) == "\x08" && !formats::is_safetensors(*file);
+}
+
 }  // namespace
 
 WeightSources sources_of(const LazyTensorMap& tensors) {
@@ -83,8 +92,7 @@ void note_structure(Graph& graph, const onnx::Model& model) {
 
 WeightSources weights_in_file(const Graph& graph, const WeightNames& names, const std::filesystem::path& file,
                               const RefitOptions& options) {
-  if (file.extension() != ".onnx")
-    return sources_of(choose_state_dict(load_checkpoint(file), names, options));
+  if (!is_onnx(file)) return sources_of(choose_state_dict(load_checkpoint(file), names, options));
   if (options.key)
     fail<InputError>("key picks a part of a checkpoint, but '{}' is an ONNX model", file.string());
   const std::shared_ptr<const onnx::Model> model = onnx::open_model(file);

@@ -294,6 +294,7 @@ def onnx_file(path, weight, axes=(1,), operator="Relu", result="sum"):
 def test_onnx_files(device, tmp_path):
     path = tmp_path / "model.onnx"
     engine = roost.compile(onnx_file(path, 1), device=device)
+    assert engine.refit(onnx_file(path, 3).rename(tmp_path / "MODEL")).updated == ["w"]
     assert engine.refit(onnx_file(path, 2, result="renamed")).updated == ["w"]
     assert value_of(engine) == 160
     with pytest.raises(roost.WeightError, match=r"'axes'.*cannot change"):
