@@ -34,9 +34,13 @@ constexpr std::array<Marker, 4> markers{{{".lora_A.", &Layer::down, false},
                                          {".lora_embedding_A.", &Layer::down, true},
                                          {".lora_embedding_B.", &Layer::up, true}}};
 
-std::string without(std::string name, std::string_view part) {
-  const size_t at = name.find(part);
-  return at == std::string::npos ? name : name.erase(at, part.size() - 1);
+/// What PEFT's wrappers add to a name.
+constexpr std::array<std::string_view, 4> wrapper_parts{".base_model.model.", ".base_layer.",
+                                                        ".modules_to_save.default.", ".modules_to_save."};
+
+bool are_alike(const WeightSource& first, const WeightSource& second) {
+  return first.has_data() && second.has_data() && !misfit(second, first.dtype, first.shape) &&
+         are_equal_as(first.dtype, first.get(), second.get());
 }
 
 /// By the name of the weight.
@@ -44,7 +48,11 @@ std::map<std::string, Layer> find_layers(const WeightSources& tensors) {
   std::map<std::string, Layer> layers;
   for (const auto& [given, source] : tensors) {
     // With a dot at each end, every part of the name has one on both sides.
-    const std::string name = without(without("." + given + ".", ".base_model.model."), ".base_layer.");
+    std::string name = "." + given + ".";
+    for (const std::string_view part : wrapper_parts) {
+      if (const size_t at = name.find(part); at != std::string::npos) name.erase(at, part.size() - 1);
+    }
+    if (name.find(".original_module.") != std::string::npos) continue;
     const auto marker = std::ranges::find_if(
         markers, [&](const Marker& one) { return name.find(one.text) != std::string::npos; });
     const bool is_factor = marker != markers.end() && !name.ends_with(".bias.");
@@ -53,7 +61,10 @@ std::map<std::string, Layer> find_layers(const WeightSources& tensors) {
           "the adapter has '{}', but Roost merges only plain LoRA, without DoRA or lora_bias", given);
     const std::string stem = is_factor ? name.substr(0, name.find(marker->text)) + ".weight." : name;
     Layer& layer = layers[stem.substr(1, stem.size() - 2)];
-    if (std::exchange(layer.*(is_factor ? marker->role : &Layer::replacement), &source) != nullptr)
+    // With bias="all", PEFT writes the bias of a module that it saves whole under two names.
+    const WeightSource* twin =
+        std::exchange(layer.*(is_factor ? marker->role : &Layer::replacement), &source);
+    if (twin != nullptr && (is_factor || !are_alike(*twin, source)))
       fail<WeightError>("expected the tensors of one adapter, but '{}' is the second of its kind", given);
     if (!is_factor) continue;
     const size_t end = name.find(marker->text);

@@ -81,6 +81,10 @@ def test_a_peft_folder_on_every_kind_of_layer(device, precision, limit, tmp_path
     base = engine(on(device, ids))
     tensors = {"head.weight": torch.randn(7, 20), "head.bias": torch.randn(7)}
     model.head.load_state_dict({name.removeprefix("head."): tensor for name, tensor in tensors.items()})
+    tensors |= {
+        "head.modules_to_save.bias": tensors["head.bias"].clone(),
+        "head.original_module.bias": torch.ones(7),
+    }
     for name, alpha in (("embed", 8), ("conv", 8), ("turned", 8), ("square", 3)):
         down, up = torch.randn(4, 60 if name == "conv" else 20) / 8, torch.randn(20, 4) / 8
         change, weight = 0.5 * alpha / 4**0.5 * up @ down, model.get_submodule(name).weight
