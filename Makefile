@@ -41,7 +41,7 @@ test-threads: setup
 	cmake -S . -B build-threads -G Ninja -DROOST_TESTS=ON -DPython_EXECUTABLE=$(abspath $(BIN)/python) \
 	  -DCMAKE_CXX_FLAGS="-fsanitize=thread -g1"
 	cmake --build build-threads --target roost_tests
-	build-threads/tests/cpp/roost_tests --gtest_filter='*.Refit*/cpu*:Refit.*' $(ARGS)
+	build-threads/tests/cpp/roost_tests --gtest_filter='*.RefitsBeside*/cpu*:*.RefitFrom*/cpu*:Refit.*' $(ARGS)
 
 bench: setup
 	$(BIN)/python -m bench $(ARGS)
