@@ -96,7 +96,7 @@ class OnnxModel:
     def metadata(self) -> dict[str, str]: ...
 
 def dry_run_onnx(
-    model: OnnxModel, weights: dict[str, Any], options: Options, inputs: dict[str, Input | None], /
+    model: OnnxModel, weights: dict[str, Any] | bytes, options: Options, inputs: dict[str, Input | None], /
 ) -> ReportRows: ...
 
 class Compiled:
@@ -126,7 +126,7 @@ class Engine:
     def __init__(
         self,
         model: OnnxModel,
-        weights: dict[str, Any],
+        weights: dict[str, Any] | bytes,
         options: Options,
         inputs: dict[str, Input | None],
         describe_call: Callable[[list[tuple[str, bool]], int], tuple[Signature, Structure]],

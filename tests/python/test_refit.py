@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 import transformers
 from onnx import helper, numpy_helper
+from onnx_text import parse
 from support import assert_matches, holder_of, on, relative_error
 from torch import nn
 
@@ -300,12 +301,42 @@ def test_onnx_files(device, tmp_path):
     with pytest.raises(roost.WeightError, match=r"'axes'.*cannot change"):
         engine.refit(onnx_file(path, 3, axes=(0,)))
     with pytest.raises(roost.WeightError, match="another graph"):
-        engine.refit(onnx_file(path, 3, operator="Tanh"))
+        copy.deepcopy(engine).refit(onnx_file(path, 3, operator="Tanh"))
     assert value_of(engine) == 160
     safetensors.torch.save_file({"module.w": torch.full((1, 40), 4.0)}, tmp_path / "w.safetensors")
     assert (
         value_of(roost.compile(onnx_file(path, 1), device=device, weights=tmp_path / "w.safetensors")) == 320
     )
+
+
+def test_stages_share_a_weight_and_variants_follow_a_refit(device):
+    def compiled(text):
+        return roost.compile(parse(f"model {text}", w=np.ones((64, 64), np.float32)), device=device)
+
+    staged = compiled("""(float[1, 64] x, bool c) => (float[1, 64] y) {
+        h = MatMul(x, w)
+        y = If(c) <then_branch = a () => (float[1, 64] t) { t = MatMul(h, w) },
+                   else_branch = b () => (float[1, 64] e) { e = Neg(h) }>
+    }""")
+    varying = compiled(
+        "(float[1, 64] x, int64[1] axes) => (float[] y) { h = MatMul(x, w) y = ReduceSum(h, axes) }"
+    )
+    x = np.ones((1, 64), np.float32)
+    assert staged.report.weight_bytes == 64 * 64 * 4
+    for value in (1, 2):
+        assert staged(x, np.array(True))[0, 0] == (64 * value) ** 2
+        assert varying(x, np.array([1])).item() == 64 * 64 * value
+        for engine in (staged, varying):
+            engine.refit({"w": np.full((64, 64), 2.0)})
+
+
+def test_a_computed_weight_that_overflows_is_an_error(device):
+    text = "model (float[1, 8] x) => (float[1, 8] y) { v = Mul(w, s) y = MatMul(x, v) }"
+    model = parse(text, w=np.full((8, 8), 100, np.float32), s=np.ones(8, np.float32))
+    engine = roost.compile(model, device=device, precision="fp16")
+    with pytest.raises(roost.WeightError, match=r"computed from .*'s'.* overflows float16"):
+        engine.refit({"s": np.full(8, 1e4)}, strict=False)
+    assert engine(np.ones((1, 8), np.float32))[0, 0] == 800
 
 
 def test_weights_inside_a_fallback_segment(device):

@@ -30,7 +30,11 @@ class MutableTorchTensorRTModule:
         if not isinstance(pytorch_model, torch.nn.Module):
             raise InputError(f"expected a torch.nn.Module, but found a {type(pytorch_model).__name__}")
         # These concern Torch-TensorRT's own way of exporting.
-        for name in ("strict", "allow_complex_guards_as_runtime_asserts", "prefer_deferred_runtime_asserts_over_guards"):
+        for name in (
+            "strict",
+            "allow_complex_guards_as_runtime_asserts",
+            "prefer_deferred_runtime_asserts_over_guards",
+        ):
             options.pop(name, None)
         self._start(pytorch_model, options, ((), {}))
 
@@ -54,8 +58,7 @@ class MutableTorchTensorRTModule:
         vars(self).update(_ranges=(tuple(args_dynamic_shape), dict(kwargs_dynamic_shape)), _call=None)
 
     def refit_gm(self) -> None:
-        """Has the next call take the weights afresh. Only a write through `.data`, by way of another reference
-        to the model than this one, needs it."""
+        """Has the next call look at the model afresh, after a change that this object cannot have seen."""
         vars(self)["_stamps"] = None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -67,15 +70,23 @@ class MutableTorchTensorRTModule:
                 structure = _structure(self.original_model)
                 if compiled is None or is_new or structure != self._structure:
                     inputs = _as_inputs((args, kwargs), self._ranges)
-                    fresh = compile(self.original_model, arg_inputs=inputs[0], kwarg_inputs=inputs[1], **self._options)
+                    fresh = compile(
+                        self.original_model, arg_inputs=inputs[0], kwarg_inputs=inputs[1], **self._options
+                    )
                     if not isinstance(fresh, CompiledModule):
-                        raise InputError("a mutable module needs an engine, so it takes neither dryrun nor ir")
+                        raise InputError(
+                            "a mutable module needs an engine, so it takes neither dryrun nor ir"
+                        )
                     compiled = fresh
                 else:
                     compiled.engine.refit(self.original_model)
                 registries = _registries(self.original_model)
                 vars(self).update(
-                    gm=compiled, _call=call, _structure=structure, _registries=registries, _stamps=_stamps(registries)
+                    gm=compiled,
+                    _call=call,
+                    _structure=structure,
+                    _registries=registries,
+                    _stamps=_stamps(registries),
                 )
         assert compiled is not None
         return compiled.engine(*args, **kwargs)
@@ -131,7 +142,9 @@ def _restored(model: torch.nn.Module, options: dict[str, Any], ranges: Any) -> M
 
 
 def _registries(model: torch.nn.Module) -> list[dict[str, Any]]:
-    return [held for module in model.modules() for held in (module._parameters, module._buffers, module._modules)]
+    return [
+        held for module in model.modules() for held in (module._parameters, module._buffers, module._modules)
+    ]
 
 
 def _stamps(registries: list[dict[str, Any]]) -> list[Hashable]:
@@ -147,7 +160,11 @@ def _structure(model: torch.nn.Module) -> object:
     state = {n: t for n, t in model.state_dict(keep_vars=True).items() if isinstance(t, torch.Tensor)}
     modules = []
     for name, module in model.named_modules(remove_duplicate=False):
-        own = {key: value for key, value in vars(module).items() if key not in ("_parameters", "_buffers", "_modules", "training")}
+        own = {
+            key: value
+            for key, value in vars(module).items()
+            if key not in ("_parameters", "_buffers", "_modules", "training")
+        }
         own |= {key: module._buffers.get(key) for key in module._non_persistent_buffers_set}
         modules.append((name, type(module), _setting(own)))
     return modules, weight_labels(state), [(tensor.shape, tensor.dtype) for tensor in state.values()]
@@ -182,8 +199,10 @@ def _describe(arguments: Any, ranges: Any) -> object:
     """Equal for the calls that one engine serves."""
 
     def describe(tensor: torch.Tensor, dims: Mapping[int, Any]) -> object:
-        sizes = [(size, dims.get(axis)) for axis, size in enumerate(tensor.shape)]
-        return tensor.dtype, [None if hasattr(dim, "max") and dim.min <= size <= dim.max else size for size, dim in sizes]
+        sizes: list[tuple[int, Any]] = [(size, dims.get(axis)) for axis, size in enumerate(tensor.shape)]
+        return tensor.dtype, [
+            None if hasattr(dim, "max") and dim.min <= size <= dim.max else size for size, dim in sizes
+        ]
 
     return _map_tensors(describe, arguments, ranges)
 
