@@ -13,7 +13,9 @@ from .timing import Call, median_microseconds
 from .workload import FAMILIES, PRECISIONS
 
 
-def _contenders(engine: roost.Engine, peer: torch.nn.Module, weights: Mapping[str, torch.Tensor], strict: bool) -> dict[str, Call]:
+def _contenders(
+    engine: roost.Engine, peer: torch.nn.Module, weights: Mapping[str, torch.Tensor], strict: bool
+) -> dict[str, Call]:
     return {
         "refit": functools.partial(engine.refit, weights, strict),
         "load_state_dict": functools.partial(peer.load_state_dict, weights, strict),
@@ -45,11 +47,19 @@ def main() -> None:
     print(f"{options.family}, {precision} on {device}; milliseconds")
     print(f"{'weights':<16} {'MB':>8}  {'from':<9} {'refit':>8} {'load_state_dict':>16}")
     for place, weights in places.items():
-        for label, names in (("all", by_size), ("the largest", by_size[-1:]), ("a large one", by_size[-8:-7]), ("the smallest", by_size[:1])):
+        for label, names in (
+            ("all", by_size),
+            ("the largest", by_size[-1:]),
+            ("a large one", by_size[-8:-7]),
+            ("the smallest", by_size[:1]),
+        ):
             chosen = weights if label == "all" else {name: weights[name] for name in names}
-            times = median_microseconds(_contenders(engine, peer, chosen, label == "all"), options.rounds, on_gpu)
+            times = median_microseconds(
+                _contenders(engine, peer, chosen, label == "all"), options.rounds, on_gpu
+            )
             megabytes = sum(on_host[name].nbytes for name in names) / 1e6
-            print(f"{label:<16} {megabytes:8.3f}  {place:<9} {times['refit'] / 1e3:8.3f} {times['load_state_dict'] / 1e3:16.3f}")
+            ours, theirs = times["refit"] / 1e3, times["load_state_dict"] / 1e3
+            print(f"{label:<16} {megabytes:8.3f}  {place:<9} {ours:8.3f} {theirs:16.3f}")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def tensors_or_path(weights: Weights, argument: str, key: str | None = None) -> 
     if torch and isinstance(weights, torch.export.ExportedProgram):
         return dict(weights.state_dict)
     raise WeightError(
-        f"{argument} must map names to tensors, or be a module or a path, but it is a {type(weights).__name__}"
+        f"{argument} must be a mapping of tensors, a module or a path, but it is a {type(weights).__name__}"
     )
 
 

@@ -162,7 +162,11 @@ def test_refit_module_weights(device):
 
     with pytest.warns(UserWarning, match="differ"):
         same = torch_tensorrt.dynamo.refit_module_weights(
-            refitted, torch.nn.Sequential(*first[:2], torch.nn.AvgPool1d(4)), (x,), verify_output=True, in_place=True
+            refitted,
+            torch.nn.Sequential(*first[:2], torch.nn.AvgPool1d(4)),
+            (x,),
+            verify_output=True,
+            in_place=True,
         )
     assert same is refitted
     assert_matches(same(x), second[2](first[:2](x)))

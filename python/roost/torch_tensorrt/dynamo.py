@@ -30,8 +30,8 @@ def refit_module_weights(
 ) -> torch.nn.Module:
     """Gives a compiled module with the new module's weights, and the old ones where that has none.
 
-    The inputs serve only `verify_output`, which warns if the two modules disagree. Weights are always found by
-    name, so `use_weight_map_cache` changes nothing.
+    The inputs serve only `verify_output`, which warns if the two modules disagree. Weights are always found
+    by name, so `use_weight_map_cache` changes nothing.
     """
     if not isinstance(compiled_module, _compile.CompiledModule):
         raise InputError(f"expected a module that compile gave, but found a {type(compiled_module).__name__}")
