@@ -31,7 +31,7 @@ LACKING = {
     "a factory": lambda x: x[0, :3] + torch.tril_indices(2, 2, device=x.device),
     "a dtype argument": lambda x: torch.fft.rfftfreq(6, dtype=torch.float64, device=x.device) * x,
     "complex values": lambda x: torch.fft.irfft(torch.fft.rfft(x + 1) * 2j).abs() + 1,
-    "a computed number": lambda x: (torch.fft.rfft(x) * x.max().item()).abs(),
+    "a computed number": lambda x: bessel(x).clamp(max=x.max().item()),
     "indices": lambda x: torch.fft.rfft(x)[x[:, 0].long() - 1].abs(),
     "no elements": lambda x: torch.cat([airy(x[:0]), airy(x)]),
 }
