@@ -78,7 +78,7 @@ def build(family: str, count: int) -> bytes:
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["rows", WIDTH]) for name in ("x", last)
     )
     graph = helper.make_graph(sketch.nodes, family, [x], [y], sketch.initializers)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]).SerializeToString()
+    return bytes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]).SerializeToString())
 
 
 def main() -> None:

@@ -47,10 +47,6 @@ struct LazyTensor {
   Tensor read() const;
   /// The same on `device`.
   Tensor load() const;
-  /// Like `read`, but where it can it points, read-only, into a mapping of the file. Use it within one
-  /// operation and end that with `check_unchanged`: a mapping follows later writes to the file.
-  Tensor map() const;
-  void check_unchanged() const;
 };
 
 using LazyTensorMap = std::map<std::string, LazyTensor, std::less<>>;

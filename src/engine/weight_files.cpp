@@ -80,8 +80,8 @@ WeightSources sources_of(const LazyTensorMap& tensors) {
     WeightSource& source = sources[name];
     source = Tensor::view(nullptr, tensor.dtype, tensor.shape);
     if (tensor.is_fake) continue;
-    source.read = [lazy = tensor] { return lazy.map(); };
-    source.confirm = [lazy = tensor] { lazy.check_unchanged(); };
+    // Not mapped: a trainer may truncate the file at any moment, which must not kill a server.
+    source.read = [lazy = tensor] { return lazy.read(); };
   }
   return sources;
 }
@@ -95,7 +95,7 @@ WeightSources weights_in_file(const Graph& graph, const WeightNames& names, cons
   if (!is_onnx(file)) return sources_of(choose_state_dict(load_checkpoint(file), names, options));
   if (options.key)
     fail<InputError>("key picks a part of a checkpoint, but '{}' is an ONNX model", file.string());
-  const std::shared_ptr<const onnx::Model> model = onnx::open_model(file);
+  const std::shared_ptr<const onnx::Model> model = onnx::open_model(file, onnx::Access::Copy);
   const auto mark = std::ranges::find_if(graph.other_names.unused, is_mark);
   if (mark != graph.other_names.unused.end() && *mark != mark_of(*model)) {
     fail<WeightError>("'{}' has another graph than the engine: its operators, attributes or constants differ",
@@ -104,7 +104,7 @@ WeightSources weights_in_file(const Graph& graph, const WeightNames& names, cons
   onnx::TensorReader reader(model);
   TensorMap tensors;
   for (const auto& [key, stored] : model->initializers) tensors[key] = reader.read(*stored);
-  return reader.as_sources(tensors);
+  return {tensors.begin(), tensors.end()};
 }
 
 TensorMap match_weights(const OnnxModel& model, const WeightSources& given) {

@@ -66,13 +66,4 @@ Tensor LazyTensor::load() const {
   return negated || conjugated ? copy_to(read(), device) : view(*this, storage->load(device), device);
 }
 
-Tensor LazyTensor::map() const {
-  expect_bytes(*this);
-  return negated || conjugated ? read() : view(*this, storage->map(element_bytes(dtype)), Device());
-}
-
-void LazyTensor::check_unchanged() const {
-  if (const auto& file = storage->record().file) file->check_unchanged();
-}
-
 }  // namespace roost

@@ -66,7 +66,7 @@ void inflate(const Record& record, std::byte* into) {
 void Record::read(std::byte* into) const {
   if (deflated_bytes) {
     inflate(*this, into);
-    check(into);
+    if (crc32) check_pieces(*this, into);
   } else {
     check_pieces(*this, into, [&](int64_t start, int64_t count) {
       file->read(offset + start, std::span(into + start, count));
@@ -78,10 +78,6 @@ std::string Record::text() const {
   std::string text(bytes, '\0');
   read(reinterpret_cast<std::byte*>(text.data()));
   return text;
-}
-
-void Record::check(const std::byte* mapped) const {
-  if (crc32) check_pieces(*this, mapped);
 }
 
 }  // namespace roost::formats

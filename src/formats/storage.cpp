@@ -66,18 +66,6 @@ std::shared_ptr<void> Storage::load(const Device& device) {
   return memory;
 }
 
-std::shared_ptr<void> Storage::map(int64_t alignment) {
-  const std::lock_guard lock(mutex_);
-  const bool mappable =
-      record_.file && !record_.deflated_bytes && !swapped_as_ && record_.offset % alignment == 0;
-  if (!mappable || !loaded_[Device()].expired()) return load(Device());
-  const std::shared_ptr<const std::byte> mapping = record_.file->map();
-  const std::byte* data = mapping.get() + record_.offset;
-  if (!checked_) record_.check(data);
-  checked_ = true;
-  return {mapping, const_cast<std::byte*>(data)};
-}
-
 LazyTensor lazy_tensor(Record record, DType dtype, Extents shape) {
   LazyTensor tensor;
   tensor.dtype = dtype;

@@ -25,8 +25,6 @@ struct Record {
   /// `into` has room for `bytes`.
   void read(std::byte* into) const;
   std::string text() const;
-  /// Checks the bytes of a record that is not deflated where they lie, in a mapping of the file.
-  void check(const std::byte* mapped) const;
 };
 
 /// The bytes that one or more lazy tensors view. It keeps none of them alive.
@@ -45,8 +43,6 @@ class Storage {
 
   /// All the bytes on `device`, shared with whoever still holds them.
   std::shared_ptr<void> load(const Device& device);
-  /// The same on the host, in a mapping of the file if that shows them as they are and aligned.
-  std::shared_ptr<void> map(int64_t alignment);
 
  private:
   std::shared_ptr<void> read() const;
@@ -56,7 +52,6 @@ class Storage {
   std::optional<DType> swapped_as_;
   std::recursive_mutex mutex_;
   std::map<Device, std::weak_ptr<void>> loaded_;
-  bool checked_ = false;
 };
 
 /// A row-major tensor on the host over the whole of `record`.

@@ -104,7 +104,7 @@ class OrtValue:
         return _core.Memory.of(self._held).address
 
     def tensor_size_in_bytes(self) -> int:
-        return math.prod(self.shape()) * np.dtype(self._held.dtype).itemsize
+        return math.prod(self.shape()) * int(np.dtype(self._held.dtype).itemsize)
 
     def device_name(self) -> str:
         return self._device().kind

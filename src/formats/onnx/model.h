@@ -92,11 +92,16 @@ struct FunctionRecord {
   Opsets opsets;
 };
 
+/// A mapping costs no memory, but the process dies if it reads one after the file has been truncated.
+enum class Access : uint8_t { Map, Copy };
+
 struct Model {
   std::string_view bytes;
   std::shared_ptr<void> owner;
   /// Null for a model that is only bytes.
   std::shared_ptr<const formats::File> file;
+  /// For its external files too.
+  Access access = Access::Map;
   /// What errors call it.
   std::string label;
   /// Where external data may lie. Paths start from the first. There are none for a model that is only bytes.
@@ -117,13 +122,13 @@ inline std::string function_key(const NodeRecord& node) {
   return node.qualified_type() + ":" + node.overload;
 }
 
-/// These throw FormatError. The file stays mapped for as long as the model, or a tensor read from it, lives.
-std::shared_ptr<const Model> open_model(const std::filesystem::path& path);
+/// These throw FormatError. A mapping lasts for as long as the model, or a tensor read from it, lives.
+std::shared_ptr<const Model> open_model(const std::filesystem::path& path, Access access = Access::Map);
 std::shared_ptr<Model> parse_model(std::string_view bytes, std::shared_ptr<void> owner,
                                    std::vector<std::filesystem::path> folders, std::string label);
 
-/// The whole file as UInt8, which keeps it mapped.
-Tensor mapped(const formats::File& file);
+/// The whole file as UInt8.
+Tensor contents_of(const formats::File& file, Access access);
 
 /// The same model with no data in its initializers, but for strings.
 std::string without_weights(const Model& model);

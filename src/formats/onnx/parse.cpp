@@ -324,14 +324,19 @@ std::shared_ptr<Model> parse_model(std::string_view bytes, std::shared_ptr<void>
   return model;
 }
 
-Tensor mapped(const formats::File& file) {
+Tensor contents_of(const formats::File& file, Access access) {
+  if (access == Access::Copy) {
+    Tensor copy = Tensor::empty(DType::UInt8, {file.size()});
+    file.read(0, {static_cast<std::byte*>(copy.data()), static_cast<size_t>(file.size())});
+    return copy;
+  }
   const auto bytes = std::const_pointer_cast<std::byte>(file.map());
   return Tensor::view(bytes.get(), DType::UInt8, {file.size()}, {}, {}, bytes);
 }
 
-std::shared_ptr<const Model> open_model(const std::filesystem::path& path) {
+std::shared_ptr<const Model> open_model(const std::filesystem::path& path, Access access) {
   const auto file = formats::File::open(path);
-  const auto bytes = std::make_shared<Tensor>(mapped(*file));
+  const auto bytes = std::make_shared<Tensor>(contents_of(*file, access));
   // A link's own folder counts too: a model cache links a model and its data to blobs that lie together.
   const auto model =
       parse_model({static_cast<const char*>(bytes->data()), static_cast<size_t>(file->size())}, bytes,
@@ -339,6 +344,7 @@ std::shared_ptr<const Model> open_model(const std::filesystem::path& path) {
                    std::filesystem::canonical(path).parent_path()},
                   fmt::format("'{}'", path.string()));
   model->file = file;
+  model->access = access;
   return model;
 }
 

@@ -274,7 +274,7 @@ Tensor TensorReader::read_external(const StoredTensor& stored,
   auto file = files_.find(location->second);
   if (file == files_.end()) {
     const auto opened = formats::File::open(locate(location->second));
-    file = files_.emplace(location->second, std::pair(opened, mapped(*opened))).first;
+    file = files_.emplace(location->second, std::pair(opened, contents_of(*opened, model_->access))).first;
   }
   const int64_t offset = parse_count(entries, "offset", 0);
   const int64_t length = parse_count(entries, "length", stored_bytes(stored));
