@@ -41,6 +41,8 @@ struct Report {
   int64_t weight_bytes = 0;
   int64_t arena_bytes = 0;
   std::vector<Fallback> fallbacks;
+  /// How many engines calls of an ONNX model have had compiled, because no earlier one could take them.
+  int64_t variant_count = 0;
 };
 
 /// A table.

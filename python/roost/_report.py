@@ -12,6 +12,7 @@ ReportRows: TypeAlias = tuple[
     int,
     int,
     int,
+    int,
     str,
 ]
 
@@ -56,6 +57,8 @@ class Report:
     kernel_count: int
     weight_bytes: int
     arena_bytes: int
+    variant_count: int
+    """How many engines calls of an ONNX model have had compiled, because no earlier one could take them."""
     _table: str = field(repr=False)
 
     def __str__(self) -> str:
@@ -63,7 +66,7 @@ class Report:
 
 
 def report_from(rows: ReportRows) -> Report:
-    segments, copies, fallbacks, kernel_count, weight_bytes, arena_bytes, table = rows
+    segments, copies, fallbacks, kernel_count, weight_bytes, arena_bytes, variant_count, table = rows
     return Report(
         [Segment(backend, Device(device), ops, reason) for backend, device, ops, reason in segments],
         [Copy(Device(source), Device(destination), size) for source, destination, size in copies],
@@ -71,5 +74,6 @@ def report_from(rows: ReportRows) -> Report:
         kernel_count,
         weight_bytes,
         arena_bytes,
+        variant_count,
         table,
     )

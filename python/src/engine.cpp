@@ -117,7 +117,7 @@ nb::tuple describe_report(const Report& report) {
   for (const auto& [op, backend, device, reason, requested] : report.fallbacks)
     fallbacks.append(nb::make_tuple(op, backend, to_string(device), reason, requested));
   return nb::make_tuple(segments, copies, fallbacks, report.kernel_count, report.weight_bytes,
-                        report.arena_bytes, to_string(report));
+                        report.arena_bytes, report.variant_count, to_string(report));
 }
 
 }  // namespace

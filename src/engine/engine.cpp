@@ -139,7 +139,9 @@ const std::vector<TensorInfo>& Engine::weights() const { return state_->weights;
 Report Engine::report() const {
   const std::optional<Engine> variant =
       state_->variants && !state_->variants->is_general() ? state_->variants->latest() : std::nullopt;
-  return variant ? variant->report() : state_->report;
+  Report report = variant ? variant->report() : state_->report;
+  if (state_->variants) report.variant_count = state_->variants->compiled_count();
+  return report;
 }
 
 void Engine::run(std::span<const Tensor> inputs, const OutputProvider& provide_output,

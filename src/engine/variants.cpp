@@ -81,6 +81,7 @@ std::optional<Engine> Variants::find_or_build(const Engine::State& parent, std::
   }
   variants_.push_front(build(parent, inputs, exact));
   variants_.front().pattern = pattern;
+  if (variants_.front().engine) ++compiled_count_;
   size_t count = 0;
   size_t engines = 0;
   int64_t bytes = 0;

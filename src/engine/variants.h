@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <list>
 #include <map>
@@ -27,6 +28,7 @@ class Variants {
            const std::function<void(const Engine&)>& use);
   /// The one that was used last.
   std::optional<Engine> latest();
+  int64_t compiled_count() const { return compiled_count_; }
   /// For when the weights have changed.
   void clear();
 
@@ -45,6 +47,7 @@ class Variants {
   std::shared_ptr<const onnx::Model> model_;
   OnnxInputs inputs_;
   bool is_general_;
+  std::atomic<int64_t> compiled_count_ = 0;
   std::mutex mutex_;
   /// The most recently used comes first.
   std::list<Variant> variants_;

@@ -4,6 +4,7 @@
 #include "frontend/functions.h"
 #include "frontend/onnx/conversion.h"
 #include "frontend/onnx/expect.h"
+#include "frontend/onnx/scope.h"
 #include "frontend/onnx/table.h"
 #include "frontend/onnx/unsigned.h"
 
@@ -82,10 +83,26 @@ Value equal(Call& call) {
       .at(0);
 }
 
+/// Padding to a multiple takes the remainder of a negative size, and this keeps the result a size.
+Value remainder_of_sizes(Call& call, Value a, Value b) {
+  Evaluator& evaluator = call.scope.workspace.evaluator(false);
+  const auto size_of = [&](Value x) {
+    const bool is_size =
+        x->dtype() == DType::Int64 && element_count(x->shape()) == 1 && evaluator.is_decidable(x);
+    return is_size ? as_size(evaluator.elements(x)[0]) : std::nullopt;
+  };
+  const std::optional<Size> dividend = size_of(a);
+  const std::optional<Size> divisor = dividend ? size_of(b) : std::nullopt;
+  if (!divisor || !provably_le(1, *divisor)) return nullptr;
+  return call.builder.broadcast(call.builder.size_value(mod(*dividend, *divisor)),
+                                call.builder.broadcast_shape(a->shape(), b->shape()));
+}
+
 Value modulo(Call& call) {
   const Term a = call.tensor(0);
   if (call.flag("fmod") || a->dtype() == DType::UInt64) return binary<MapOp::Rem>(call);
   const Term b = call.tensor(1);
+  if (const Value size = remainder_of_sizes(call, a, b)) return size;
   const Term remainder = floor_remainder(a, b);
   // Even a zero takes the divisor's sign.
   return is_float(a->dtype()) ? where(remainder == 0.0, where(b < 0, b.like(-0.0), b.like(0)), remainder)

@@ -1,18 +1,14 @@
 #include "frontend/onnx/evaluator.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "ir/fold.h"
 #include "ir/operator_table.h"
 
 namespace roost::onnx {
 namespace {
 
 using Operands = std::vector<const Elements*>;
-
-Element element_of(const Size& size) { return size.is_constant() ? Element(Scalar(size.constant())) : size; }
 
 bool is_movement(const Node& node) { return is_view(node) || node.is<op::Concat>() || node.is<op::Gather>(); }
 
@@ -29,67 +25,6 @@ void in_order(Value root, const Done& done, const auto& follows, const auto& fin
     pending.pop_back();
     if (!done.contains(node)) finish(node);
   }
-}
-
-std::optional<Element> compare(bool surely, bool surely_not) {
-  return surely || surely_not ? std::optional<Element>(Scalar(surely)) : std::nullopt;
-}
-
-/// Sizes are true integers, so nothing that might wrap is followed.
-std::optional<Element> map_sizes(const op::Map& map, const Size& a, const Size& b) {
-  const auto is_modest = [](const Size& size) {
-    return !size.is_constant() || (size.constant() > INT32_MIN && size.constant() < INT32_MAX);
-  };
-  const auto fitting = [&](const Size& size) -> std::optional<Element> {
-    const bool fits =
-        map.result == DType::Int64 ||
-        (map.result == DType::Int32 && size.lower_bound() >= INT32_MIN && size.upper_bound() <= INT32_MAX);
-    return fits ? std::optional(element_of(size)) : std::nullopt;
-  };
-  const bool less =
-      provably_le(a, b) && (a.upper_bound() < b.lower_bound() || (is_modest(a) && provably_le(a + 1, b)));
-  const bool greater =
-      provably_le(b, a) && (b.upper_bound() < a.lower_bound() || (is_modest(b) && provably_le(b + 1, a)));
-  switch (map.op) {
-    case MapOp::Eq: return compare(a == b, less || greater);
-    case MapOp::Ne: return compare(less || greater, a == b);
-    case MapOp::Lt: return compare(less, provably_le(b, a));
-    case MapOp::Le: return compare(provably_le(a, b), greater);
-    case MapOp::Min: return fitting(min(a, b));
-    case MapOp::Max: return fitting(max(a, b));
-    case MapOp::Cast: return map.result == DType::Bool ? compare(provably_le(1, a), false) : fitting(a);
-    default: break;
-  }
-  if (!is_modest(a) || !is_modest(b)) return std::nullopt;
-  const bool is_natural = provably_le(0, a) && provably_le(0, b);
-  switch (map.op) {
-    case MapOp::Neg: return fitting(-a);
-    case MapOp::Abs: return fitting(max(a, -a));
-    case MapOp::Add: return fitting(a + b);
-    case MapOp::Sub: return fitting(a - b);
-    case MapOp::Mul: return fitting(a * b);
-    case MapOp::Div: return is_natural ? fitting(floor_div(a, b)) : std::nullopt;
-    case MapOp::Rem: return is_natural ? fitting(mod(a, b)) : std::nullopt;
-    default: return std::nullopt;
-  }
-}
-
-/// `a` and `b` are the first and last operands.
-std::optional<Element> map_elements(const op::Map& map, DType dtype, const Element& a, const Element& b) {
-  const Scalar* first = std::get_if<Scalar>(&a);
-  const Scalar* second = std::get_if<Scalar>(&b);
-  if (first != nullptr && second != nullptr) {
-    const std::optional<Scalar> folded = fold(map, dtype, std::array{*first, *second});
-    return folded ? std::optional<Element>(*folded) : std::nullopt;
-  }
-  if (dtype == DType::Bool && (map.op == MapOp::And || map.op == MapOp::Or) &&
-      (first != nullptr || second != nullptr)) {
-    const Scalar& known = first != nullptr ? *first : *second;
-    return scalar_as<bool>(known) == (map.op == MapOp::Or) ? std::optional<Element>(known) : std::nullopt;
-  }
-  const std::optional<Size> left = as_size(a);
-  const std::optional<Size> right = as_size(b);
-  return left && right ? map_sizes(map, *left, *right) : std::nullopt;
 }
 
 int64_t flatten(const Extents& position, const Extents& shape) {
@@ -109,8 +44,12 @@ Extents extents_of(Value value) { return evaluate(value->shape(), {}); }
 /// One node's element at one position, from its operands' elements.
 class Step {
  public:
-  Step(Value node, const Operands& operands, int64_t offset)
-      : node_(node), operands_(operands), offset_(offset), position_(unflatten(offset, extents_of(node))) {}
+  Step(Value node, const Operands& operands, int64_t offset, const StaysWithin& stays_within)
+      : node_(node),
+        operands_(operands),
+        stays_within_(stays_within),
+        offset_(offset),
+        position_(unflatten(offset, extents_of(node))) {}
 
   using Result = std::optional<Element>;
 
@@ -127,7 +66,7 @@ class Step {
   Result operator()(const op::Map& op) const {
     const Element& first = (*operands_[0])[offset_];
     if (op.op != MapOp::Where)
-      return map_elements(op, node_->inputs[0]->dtype(), first, (*operands_.back())[offset_]);
+      return map_elements(op, node_->inputs[0]->dtype(), first, (*operands_.back())[offset_], stays_within_);
     const auto* condition = std::get_if<Scalar>(&first);
     return condition == nullptr ? Result() : (*operands_[scalar_as<bool>(*condition) ? 1 : 2])[offset_];
   }
@@ -202,25 +141,20 @@ class Step {
       std::ranges::transform(position, first, position.begin(), std::plus());
       const Result next = at(0, position);
       total = i == 0 || !next ? next
-                              : map_elements({combiner(op), node_->dtype()}, node_->dtype(), *total, *next);
+                              : map_elements({combiner(op), node_->dtype()}, node_->dtype(), *total, *next,
+                                             stays_within_);
     }
     return total;
   }
 
   Value node_;
   const Operands& operands_;
+  const StaysWithin& stays_within_;
   int64_t offset_;
   Extents position_;
 };
 
 }  // namespace
-
-std::optional<Size> as_size(const Element& element) {
-  if (const auto* size = std::get_if<Size>(&element)) return *size;
-  const auto* scalar = std::get_if<Scalar>(&element);
-  if (scalar == nullptr || std::holds_alternative<double>(*scalar)) return std::nullopt;
-  return scalar_as<int64_t>(*scalar);
-}
 
 Elements elements_of(const Tensor& tensor) {
   Elements elements;
@@ -275,7 +209,7 @@ Elements Evaluator::compute(Value node) {
   for (int64_t offset = 0; offset < std::ssize(elements); ++offset) {
     Element& element = elements[offset];
     if (is_followed && !is_source)
-      element = std::visit(Step(node, operands, offset), node->op).value_or(Unknown{});
+      element = std::visit(Step(node, operands, offset, stays_within_), node->op).value_or(Unknown{});
     // What a source gives may speak of another graph's values.
     if (const auto* unknown = std::get_if<Unknown>(&element);
         unknown != nullptr && (is_source || unknown->value == nullptr))

@@ -2,25 +2,13 @@
 
 #include <functional>
 #include <unordered_map>
-#include <variant>
 #include <vector>
 
-#include "roost/graph.h"
+#include "frontend/onnx/element.h"
 
 namespace roost::onnx {
 
-/// An element that only a call can tell: that at a row-major position of a value.
-struct Unknown {
-  Value value = nullptr;
-  int64_t position = 0;
-};
-
-/// A Size here is never constant.
-using Element = std::variant<Unknown, Scalar, Size>;
 using Elements = std::vector<Element>;
-
-/// An integer element as a size.
-std::optional<Size> as_size(const Element& element);
 
 /// Works out the elements of small values while a graph is being built. ONNX computes shapes with ordinary
 /// operators, and this is what turns them into sizes again.
@@ -31,7 +19,8 @@ class Evaluator {
     std::function<bool(Value)> can_read;
     std::function<Elements(Value)> read;
   };
-  explicit Evaluator(Sources sources) : sources_(std::move(sources)) {}
+  Evaluator(Sources sources, StaysWithin stays_within)
+      : sources_(std::move(sources)), stays_within_(std::move(stays_within)) {}
 
   static constexpr int64_t most_elements = 1 << 14;
   static bool is_small(Value value);
@@ -45,6 +34,7 @@ class Evaluator {
   Elements compute(Value node);
 
   Sources sources_;
+  StaysWithin stays_within_;
   std::unordered_map<Value, bool> decidable_;
   std::unordered_map<Value, Elements> elements_;
 };

@@ -44,8 +44,15 @@ std::string size_name(const ValueRecord& value, size_t axis) {
 
 /// A cache of earlier steps starts empty.
 std::set<std::string_view> find_caches(const GraphRecord& graph) {
+  static const std::set<std::string_view> passing_on{"Cast",  "Concat",  "Gather",   "Identity",
+                                                     "Split", "Squeeze", "Transpose"};
   std::set<std::string_view> caches;
-  for (const NodeRecord& node : graph.nodes) {
+  for (auto later = graph.nodes.rbegin(); later != graph.nodes.rend(); ++later) {
+    const NodeRecord& node = *later;
+    for (const GraphRecord* body : bodies_of(node)) caches.merge(find_caches(*body));
+    if (passing_on.contains(node.op_type) &&
+        std::ranges::any_of(node.outputs, [&](const std::string& name) { return caches.contains(name); }))
+      caches.insert(node.inputs.begin(), node.inputs.end());
     if (node.inputs.size() == 2 && node.op_type == "Concat") caches.insert(node.inputs[0]);
     if (node.inputs.size() > 3 && node.op_type.ends_with("Attention"))
       caches.insert(node.inputs.begin() + 3, node.inputs.end());
@@ -149,10 +156,11 @@ void add_outputs(const Model& model, GraphBuilder& builder, const Items& items) 
   }
 }
 
-Imported lower_once(Session session, const std::vector<Declared>& inputs, InputSizes& sizes) {
+Imported lower_once(Session session, const std::vector<Declared>& inputs, InputSizes& sizes, bool may_limit) {
   Workspace workspace(session);
   Scope scope(workspace);
   sizes.declare(workspace.builder);
+  session.limitable_symbols = may_limit ? sizes.symbol_count() : 0;
   for (const ValueRecord& input : session.model.graph.inputs) {
     const auto supplied = session.supplied.find(input.name);
     if (supplied != session.supplied.end() && !session.model.initializers.contains(input.name))
@@ -291,11 +299,14 @@ Imported Importer::import(Detail detail, std::span<const Datum> example) const {
   }
   if (detail == Detail::Optimal) sizes.fix_at_optimum();
 
+  const bool may_limit =
+      detail == Detail::Declared &&
+      std::ranges::none_of(described_, [](const auto& entry) { return entry.second.sizes.has_value(); });
   for (int round = 1;; ++round) {
     // With no inputs there is no later call to learn more from.
     Session session{model_, reader_, supplied_, example, detail == Detail::Exact || inputs.empty()};
     session.unsupported = unsupported_;
-    Imported imported = lower_once(std::move(session), inputs, sizes);
+    Imported imported = lower_once(std::move(session), inputs, sizes, may_limit);
     if (round == most_rounds || !sizes.learn(imported.graph)) return imported;
   }
 }

@@ -20,6 +20,7 @@ class InputSizes {
 
   /// Declares the symbols in a new builder.
   void declare(GraphBuilder& builder);
+  size_t symbol_count() const { return declared_.size(); }
   /// A size from `add`, in that builder's terms.
   Size make(const Size& size) const;
   /// From the graph that the builder made. Returns whether anything is new.

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "frontend/indexing.h"
+#include "frontend/onnx/scope.h"
 #include "frontend/onnx/table.h"
 #include "frontend/window.h"
 #include "ir/operator_table.h"
@@ -19,8 +20,9 @@ using namespace frontend;  // NOLINT(google-build-using-namespace)
 struct Change {
   int axis = 0;
   Size length;
-  /// Nothing if it is the length over the extent.
+  /// With neither of these, the scale is the length over the extent.
   std::optional<double> scale = std::nullopt;
+  Value computed_scale = nullptr;
 };
 
 std::vector<int> resized_axes(Call& call, int rank) {
@@ -46,18 +48,49 @@ Size whole_length(double length) {
   return static_cast<int64_t>(length);
 }
 
-std::vector<Change> by_scales(Call& call, Value x, const std::vector<double>& scales) {
+/// In Float32, as ONNX's shape inference has it.
+Size scaled_length(Call& call, const Size& extent, const Term& scale) {
+  const Term length = scale.with(call.builder.size_value(extent)).to(DType::Float32) * scale;
+  const Size whole =
+      call.scope.workspace.sizes(length.to(DType::Int64), {0, 1, GraphBuilder::largest_size})[0];
+  if (whole.is_constant() && (whole.constant() < 0 || whole.constant() > GraphBuilder::largest_size))
+    fail<FormatError>("expected a size of at most {}, found {}", GraphBuilder::largest_size,
+                      whole.constant());
+  return whole;
+}
+
+/// A scale that only a call can tell is missing. That is for scales that a model works out, as older
+/// exporters have it do from sizes; where all come from outside, knowing them spares the work along the axes
+/// that stay.
+std::vector<std::optional<double>> read_scales(Call& call, int input) {
+  std::vector<std::optional<double>> scales;
+  if (call.has(input) && Evaluator::is_small(call.parameter(input)) && !call.flag("antialias")) {
+    for (const Element& element : call.scope.workspace.evaluator(false).elements(call.parameter(input))) {
+      const auto* known = std::get_if<Scalar>(&element);
+      scales.push_back(known != nullptr ? std::optional(scalar_as<double>(*known)) : std::nullopt);
+    }
+    if (std::ranges::count(scales, std::optional(1.0)) > 0) return scales;
+  }
+  const std::vector<double> known = call.has("scales") ? call.reals("scales") : call.reals(input);
+  return {known.begin(), known.end()};
+}
+
+std::vector<Change> by_scales(Call& call, Value x, int input) {
+  GraphBuilder& builder = call.builder;
   const std::vector<int> axes = resized_axes(call, x->rank());
+  const std::vector<std::optional<double>> scales = read_scales(call, input);
   check_count(scales.size(), axes.size(), "scales");
   std::vector<Change> changes;
-  for (const double scale : scales) {
-    if (!(scale > 0)) fail<FormatError>("expected a positive scale, found {}", scale);
+  for (const std::optional<double>& scale : scales) {
+    if (scale && !(*scale > 0)) fail<FormatError>("expected a positive scale, found {}", *scale);
     const int axis = axes[changes.size()];
-    std::optional<Size> length = scaled_size(x->size(axis), scale);
-    // In Float32, as ONNX's shape inference has it.
-    if (!length)
-      length = whole_length(static_cast<float>(call.fixed(x->size(axis))) * static_cast<float>(scale));
-    changes.push_back({axis, *length, scale});
+    const Term factor(
+        builder, scale
+                     ? builder.constant(*scale, DType::Float32)
+                     : builder.reshape(builder.slice(call.parameter(input), 0, std::ssize(changes), 1), {}));
+    const std::optional<Size> exact = scale ? scaled_size(x->size(axis), *scale) : std::nullopt;
+    changes.push_back({axis, exact ? *exact : scaled_length(call, x->size(axis), factor), scale,
+                       scale ? nullptr : Value(factor)});
   }
   return changes;
 }
@@ -115,7 +148,8 @@ class Resizer {
     Term outside = x.with(builder_.constant(false, DType::Bool));
     for (const Change& change : changes) {
       const Size& extent = x->size(change.axis);
-      if (!crops && change.length == extent && change.scale.value_or(1) == 1) continue;
+      if (!crops && change.length == extent && change.scale.value_or(1) == 1 && !change.computed_scale)
+        continue;
       const Term coordinates =
           crops ? cropped(change, extent,
                           x.with(builder_.slice(region, 0, &change - changes.data(), 2, std::ssize(changes))))
@@ -141,11 +175,13 @@ class Resizer {
     return Term(builder_, progression(builder_, change.length)).to(dtype_);
   }
   Term scale_of(const Change& change, const Size& extent) const {
+    if (change.computed_scale) return Term(builder_, change.computed_scale).to(dtype_);
     return change.scale ? real(0).like(*change.scale) : real(change.length) / real(extent);
   }
   /// The length before it is rounded.
   Term exact_length(const Change& change, const Size& extent) const {
-    return change.scale ? real(extent) * *change.scale : real(change.length);
+    return change.scale || change.computed_scale ? real(extent) * scale_of(change, extent)
+                                                 : real(change.length);
   }
 
   /// `ends` is the region's start and end along this axis.
@@ -175,7 +211,10 @@ class Resizer {
   }
 
   Term rounded(const Term& coordinates, const Change& change) const {
-    if (is_early_) return coordinates.map(change.scale.value_or(1) < 1 ? MapOp::Ceil : MapOp::Floor);
+    if (is_early_) {
+      const Term shrinks = scale_of(change, call_.tensor(0)->size(change.axis)) < 1;
+      return where(shrinks, coordinates.map(MapOp::Ceil), coordinates.map(MapOp::Floor));
+    }
     if (rounding_ == "floor") return coordinates.map(MapOp::Floor);
     if (rounding_ == "ceil") return coordinates.map(MapOp::Ceil);
     if (rounding_ == "round_prefer_floor") return (coordinates - 0.5).map(MapOp::Ceil);
@@ -205,18 +244,14 @@ class Resizer {
   DType dtype_;
 };
 
-Value upsample(Call& call) {
-  const std::vector<double> scales = call.has(1) ? call.reals(1) : call.reals("scales");
-  return Resizer(call, true).run(by_scales(call, call.tensor(0), scales));
-}
+Value upsample(Call& call) { return Resizer(call, true).run(by_scales(call, call.tensor(0), 1)); }
 
 Value resize(Call& call) {
   if (call.opset() < 11) return upsample(call);
   call.ignore({"keep_aspect_ratio_policy"});
   const Value x = call.tensor(0);
   const bool has_sizes = call.has(3) && element_count(call.tensor(3)->shape()) != 0;
-  return Resizer(call, false)
-      .run(has_sizes ? by_sizes(call, x, call.sizes(3)) : by_scales(call, x, call.reals(2)));
+  return Resizer(call, false).run(has_sizes ? by_sizes(call, x, call.sizes(3)) : by_scales(call, x, 2));
 }
 
 constexpr Lowering table[] = {

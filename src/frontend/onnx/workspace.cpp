@@ -1,6 +1,8 @@
 #include "frontend/onnx/workspace.h"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "core/fail.h"
 
@@ -23,8 +25,20 @@ Workspace::Workspace(Session& shared, Workspace* outer, GraphBuilder nested)
       builder(std::move(nested)),
       outer_(outer),
       inherited_(builder.nested().finish().symbols.size()),
-      general_(sources(false)),
-      per_call_(sources(true)) {}
+      general_(sources(false), std::bind_front(&Workspace::stays_within, this)),
+      per_call_(sources(true), std::bind_front(&Workspace::stays_within, this)) {}
+
+bool Workspace::stays_within(const Size& size, int64_t limit) {
+  if (size.upper_bound() <= limit) return true;
+  const Size usual = size.substitute([&](const Factor& symbol) -> std::optional<Size> {
+    return std::cmp_less(symbol.id, session.limitable_symbols) ? std::optional<Size>(symbol.range.opt)
+                                                               : std::nullopt;
+  });
+  if (!usual.is_constant() || usual.constant() > limit) return false;
+  builder.require({limit - size, Requirement::Test::NonNegative,
+                   fmt::format("the size {} to be at most {}", to_string(size), limit)});
+  return true;
+}
 
 Evaluator::Sources Workspace::sources(bool per_call) {
   const auto can_read = [this, per_call](Value node) {

@@ -28,6 +28,9 @@ struct Session {
   /// The example's shapes are taken as they are, and so are its values wherever that spares a measurement.
   bool is_exact = false;
 
+  /// The first this many symbols may be held to a limit, since a call beyond it gets an engine of its own.
+  size_t limitable_symbols = 0;
+
   TensorMap weights = {};
   TensorMap fixed = {};
   /// The inputs whose values shaped the graph.
@@ -75,6 +78,7 @@ class Workspace {
  private:
   Workspace(Session& shared, Workspace* outer, GraphBuilder nested);
   Evaluator::Sources sources(bool per_call);
+  bool stays_within(const Size& size, int64_t limit);
   const Tensor& fixed_data(const std::string& key);
 
   Workspace* outer_;
