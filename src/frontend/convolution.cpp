@@ -70,7 +70,7 @@ Value convolve_transposed(GraphBuilder& builder, Value x, Value weights, Value b
   check_operands(x, weights, convolution, true);
   const int axes = x->rank() - 2;
   const int64_t groups = convolution.groups;
-  const Size group_outputs = weights->size(1);
+  const Size& group_outputs = weights->size(1);
   const Value image = channels_last(builder, x, weights->size(0));
 
   // [G, C / G, O / G, (taps, phases)...] -> [taps..., C / G, G * phases... * O / G]
