@@ -29,7 +29,7 @@ demo: setup
 test: cpp-tests
 	$(CPP_TESTS) --gtest_brief=1
 	$(BUILD)/tests/cpp/roost_stand_in_tests --gtest_brief=1
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-gpu: cpp-tests
 	PYTHON=$(BIN)/python ROOST_TESTS=$(CPP_TESTS) scripts/test_gpu.sh $(ARGS)

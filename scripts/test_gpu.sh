@@ -35,7 +35,7 @@ run_placement() {
 # The sanitizer is slow, so it gets the tests with ragged edges, stray indices and every kind of kernel.
 run_memcheck() {
   local filter
-  filter=$(printf '*.%s*/cuda0:' AttentionLengths AttentionMasks Dynamic Gathers IndexOutOfRange \
+  filter=$(printf '*.%s*/cuda0:' AttentionLengths AttentionMasks Convolutions Dynamic Gathers IndexOutOfRange \
     ProductsWithEpilogues ProductsWithWeights RowsOfAnyLength SizesThatAreSometimesZero)
   PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin" compute-sanitizer --tool memcheck --error-exitcode 1 \
     "$ROOST_TESTS" --gtest_brief=1 --gtest_filter="$filter"

@@ -56,7 +56,7 @@ Metadata write_record(const Target& target, const CompileOptions& options) {
   for (size_t i = 0; i < fallback_ops.size(); ++i)
     metadata[fmt::format("option.fallback_ops.{}", i)] = fallback_ops[i];
   if (target.second) metadata["option.fallback_device"] = to_string(target.second->device);
-  if (require_full_compilation) metadata["option.require_full_compilation"] = "1";
+  if (require_full_compilation) metadata["option.require_full_compilation"] = std::string("1");
   if (workspace_size) metadata["option.workspace_size"] = std::to_string(*workspace_size);
   return metadata;
 }
