@@ -60,6 +60,7 @@ def compile_roost(
     model, fallback_ops = problem.model_for_roost, ["aten.embedding"]
     if workload.from_onnx:
         model, fallback_ops = exported_onnx(problem, model), ["Gather"]
+        examples = {} if workload.unbounded else examples
     export, export_seconds = torch.export.export, []
 
     def timed_export(*args: Any, **kwargs: Any) -> Any:

@@ -31,7 +31,11 @@ def exported_onnx(problem: Problem, model: Any) -> Path:
     dynamic = workload.dynamic and workload.from_onnx
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "roost-bench"
     name = [workload.family, f"{workload.batch}x{workload.length}", *problem.inputs]
-    name += ["dynamic" if dynamic else "static", str(model.dtype), "torchscript" if workload.onnx_legacy else "dynamo"]
+    name += [
+        "dynamic" if dynamic else "static",
+        str(model.dtype),
+        "torchscript" if workload.onnx_legacy else "dynamo",
+    ]
     folder = cache / "-".join([*name, torch.__version__, transformers.__version__])
     if not folder.exists():
         cache.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from .contenders import PEERS, Contender, prepare_roost
+from .onnx_file import exported_onnx
 from .problem import Problem
 from .results import Result, Row
 from .timing import median_microseconds, trace_launches
@@ -33,6 +34,8 @@ class Trial:
         # Only now, because this setting also lets some CPUs compute the right answer less exactly.
         if workload.precision == "tf32" and settings.on_gpu:
             torch.set_float32_matmul_precision("high")
+        if workload.from_onnx:
+            exported_onnx(self._problem, self._problem.model_for_roost)
         rows = {name: Row() for name in ("roost", *settings.peers)}
         self._result = Result(workload.name, _hardware(settings), rows, self._problem.error_limits())
         self._contenders: dict[str, Contender] = {}

@@ -42,6 +42,7 @@ SWITCHES = {
     "half": "give Roost a model cast to the precision, in place of a float32 model and precision=",
     "mask": "pass a padding mask",
     "dynamic": "compile Roost for a range of batch sizes and lengths",
+    "unbounded": "with dynamic and an ONNX file, give Roost no ranges, as a session does not",
     "fallback": "have Roost run the embeddings in PyTorch",
     "onnx": "give Roost the file that torch.onnx.export writes",
     "onnx-legacy": "the same, from the TorchScript exporter (dynamo=False)",
@@ -61,6 +62,7 @@ class Workload:
     half: bool = False
     mask: bool = False
     dynamic: bool = False
+    unbounded: bool = False
     fallback: bool = False
     onnx: bool = False
     onnx_legacy: bool = False

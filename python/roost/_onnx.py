@@ -48,7 +48,9 @@ def _pieces(model: Any) -> Iterable[bytes]:
     model_type, graph_type = type(model), type(model.graph)
     graph = {field.name: value for field, value in model.graph.ListFields() if field.name != "initializer"}
     fields = {field.name: value for field, value in model.ListFields()}
-    yield model_type(**fields | ({"graph": graph_type(**graph)} if "graph" in fields else {})).SerializeToString()
+    yield model_type(
+        **fields | ({"graph": graph_type(**graph)} if "graph" in fields else {})
+    ).SerializeToString()
     for initializer in model.graph.initializer:
         piece = model_type()
         piece.graph.initializer.append(initializer)
@@ -66,12 +68,15 @@ def describe_inputs(
         given = [] if inputs is None else inputs if isinstance(inputs, tuple | list) else [inputs]
         names = [name for name, row in declared.items() if not row.has_default and name not in set(supplied)]
         if len(given) > len(names):
-            raise InputError(f"expected at most {len(names)} inputs ({', '.join(names)}), but found {len(given)}")
+            raise InputError(
+                f"expected at most {len(names)} inputs ({', '.join(names)}), but found {len(given)}"
+            )
         named = dict(zip(names, given, strict=False))
     for name in named.keys() & (kwarg_inputs or {}).keys():
         raise InputError(f"the input '{name}' is given both by position and by keyword")
     return {
-        name: _described(example, declared.get(name)) for name, example in (named | dict(kwarg_inputs or {})).items()
+        name: _described(example, declared.get(name))
+        for name, example in (named | dict(kwarg_inputs or {})).items()
     }
 
 
@@ -83,7 +88,9 @@ def _described(example: Any, declared: Declared | None) -> Input | None:
     if declared.dtype == "string":
         return Input(np.shape(example))
     if not hasattr(example, "shape"):
-        raise InputError(f"'{declared.name}' must be a tensor or a roost.Input, but it is a {type(example).__name__}")
+        raise InputError(
+            f"'{declared.name}' must be a tensor or a roost.Input, but it is a {type(example).__name__}"
+        )
     return Input(example.shape, example.dtype)
 
 

@@ -24,7 +24,10 @@ class EngineRep(base.BackendRep):
                 raise roost.InputError(f"expected {len(self.engine.inputs)} inputs, but found {len(given)}")
             inputs = dict(zip(self.engine.inputs, given, strict=False))
         outputs = self.engine.run(
-            {name: np.asarray(value) if isinstance(value, np.generic) else value for name, value in inputs.items()}
+            {
+                name: np.asarray(value) if isinstance(value, np.generic) else value
+                for name, value in inputs.items()
+            }
         )
         return base.namedtupledict("Outputs", list(outputs))(*outputs.values())
 
