@@ -81,7 +81,9 @@ def test_another_overload_stays():
 
 
 @pytest.mark.parametrize(
-    "name", ["aten.embeding", "aten.add.Tensr", "aten", "Gather", "", 3, torch.add], ids=str
+    "name",
+    ["aten.embeding", "aten.add.Tensr", "aten", "Gather", "", 3, pytest.param(torch.add, id="function")],
+    ids=str,
 )
 def test_an_unknown_name_is_an_error(name):
     with pytest.raises(roost.InputError, match="PyTorch operator"):

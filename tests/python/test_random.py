@@ -10,6 +10,7 @@ from torch import distributions
 
 import roost
 import roost.dynamo
+from roost.dynamo import backend
 
 COUNT = 20_000
 # The Kolmogorov-Smirnov distance that a sample of the right distribution exceeds once in a million times.
@@ -94,7 +95,7 @@ def test_a_state_replays_a_call_and_a_seed_starts_over(device):
 
 def test_manual_seed_decides_under_torch_compile(device):
     fast, x = (
-        torch.compile(lambda x: x + torch.rand_like(x), backend="roost", options={"device": device}),
+        torch.compile(lambda x: x + torch.rand_like(x), backend=backend, options={"device": device}),
         torch.zeros(8, device=device),
     )
     series = []

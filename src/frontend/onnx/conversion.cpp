@@ -68,8 +68,9 @@ Term decode_float(const Term& x) {
   return x.with(x.builder().gather(table, {low_bits(bits_of(x, DType::UInt8), width)}));
 }
 
-Term encode_float(const Term& x, const FloatFormat& format, bool saturate) {
-  const bool is_double = x->dtype() == DType::Float64;
+Term encode_float(const Term& source, const FloatFormat& format, bool saturate) {
+  const bool is_double = source->dtype() == DType::Float64;
+  const Term x = is_double ? source : convert_to(source, DType::Float32);
   const int fraction_bits = is_double ? 52 : 23;
   const int exponent_bits = is_double ? 11 : 8;
   const Term bits = bits_of(x, is_double ? DType::Int64 : DType::Int32);
@@ -88,7 +89,9 @@ Term encode_float(const Term& x, const FloatFormat& format, bool saturate) {
 
   code = code.map(MapOp::Min, saturate ? format.largest : format.overflow);
   code = where(x.map(MapOp::IsNan), code.like(format.nan), code);
-  const Term has_sign = format.has_one_zero() ? (bits < 0) & (code != 0) : bits < 0;
+  // A GPU drops the sign of a NaN when it widens one.
+  const Term is_negative = (source->dtype() == DType::Float16 ? bits_of(source, DType::Int16) : bits) < 0;
+  const Term has_sign = format.has_one_zero() ? is_negative & (code != 0) : is_negative;
   return from_code(where(has_sign, code | code.like(format.sign_bit), code), format.dtype);
 }
 
@@ -156,8 +159,7 @@ Term convert_to(const Term& x, DType dtype, Conversion how) {
   if (is_small(from))
     return convert_to(is_small_float(from) ? decode_float(x) : decode_integer(x), dtype, how);
   if (dtype == DType::Float8E8M0) return encode_power(convert_to(x, DType::Float32), how);
-  if (const FloatFormat* format = format_of(dtype))
-    return encode_float(convert_to(x, from == DType::Float64 ? from : DType::Float32), *format, how.saturate);
+  if (const FloatFormat* format = format_of(dtype)) return encode_float(x, *format, how.saturate);
   if (is_small(dtype)) return from_code(low_bits(convert_to(x, DType::Int64), bit_width(dtype)), dtype);
   if (from == DType::String) return on_host(x, "string_parse", dtype);
   if (dtype == DType::String) return on_host(x, "string_format", dtype);

@@ -16,7 +16,7 @@ namespace roost::cpu::HWY_NAMESPACE {
 /// Keeps NaN.
 template <class V>
 HWY_INLINE V clamp_between(V x, V low, V high) {
-#if HWY_ARCH_X86
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
   // These give their second operand if either is NaN.
   return hn::Min(high, hn::Max(low, x));
 #else
