@@ -1,4 +1,5 @@
 import copy
+import ctypes
 import os
 import random
 import threading
@@ -421,6 +422,8 @@ def test_any_sequence_of_refits_equals_a_fresh_compile(device, precision, tmp_pa
 
 
 def resident_bytes():
+    # Otherwise pages that earlier tests freed would count as growth when they are used again.
+    ctypes.CDLL(None).malloc_trim(0)
     with open("/proc/self/statm") as sizes:
         return int(sizes.read().split()[1]) * os.sysconf("SC_PAGESIZE")
 
