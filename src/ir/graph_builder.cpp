@@ -31,8 +31,10 @@ size_t hash_node(const Operator& op, const std::vector<Value>& inputs, const Typ
       op);
   const auto mix = [&](size_t value) { hash = (hash ^ value) * 0x9e3779b97f4a7c15U + (hash >> 29); };
   mix(op.index());
-  for (const Value input : inputs) mix(input->id);
   for (const Size& size : type.shape) mix(size.constant_term());
+  // Added and not mixed, so that like nodes in a row fall in nearby buckets. A large table outgrows the
+  // cache.
+  for (size_t i = 0; i < inputs.size(); ++i) hash += (2 * i + 1) * inputs[i]->id;
   return hash;
 }
 
