@@ -4,12 +4,15 @@ import collections
 import random
 import warnings
 
+import pytest
 import torch
 from support import Function, assert_matches, on
-from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
 import roost
+
+pytest.importorskip("expecttest", reason="PyTorch's operator samples need it")
+from torch.testing._internal.common_methods_invocations import op_db
 
 OPERATORS_IN_SLICE = 24
 SAMPLES = 5
