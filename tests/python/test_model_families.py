@@ -150,6 +150,8 @@ def test_torchvision(build, device):
 @pytest.mark.skipif("ROOST_ALL_MODELS" not in os.environ, reason="downloads 5 GB; set ROOST_ALL_MODELS")
 @pytest.mark.parametrize("name", FAMILIES)
 def test_published_weights(name, device):
+    if name == "detr":
+        pytest.importorskip("timm", reason="the published backbone needs it")
     class_name, checkpoint, _, make_inputs = FAMILIES[name]
     model = getattr(transformers, class_name).from_pretrained(checkpoint, dtype=torch.float32)
     assert_accurate(model, make_inputs(model.config), device, usual_precision(device))
